@@ -1,0 +1,1 @@
+"""Instruction tuning, measured on kinds of task the model never saw."""

@@ -1,0 +1,1 @@
+"""Clusters, Tasks, Templates and the rows behind them."""

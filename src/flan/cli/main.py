@@ -1,0 +1,51 @@
+"""The `flan` command. A subcommand's module is imported only when it runs, which keeps `--help` quick."""
+
+import argparse
+import importlib
+import os
+import sys
+
+from flan.errors import FlanError
+
+COMMANDS = {
+    "run": "mix, tune one model per held-out cluster, evaluate and report",
+    "list": "show the catalog's Tasks",
+    "new": "scaffold a Task from a data file",
+    "check": "validate clusters and Templates on real rows, without a model",
+    "preview": "show what the model will see",
+    "import": "convert PromptSource or Natural Instructions files",
+    "mix": "write a Mixture as a prompt/completion dataset",
+    "train": "supervised tuning",
+    "reward": "train a reward model on preferences",
+    "rlhf": "tune with RLOO, GRPO or DPO",
+    "sample": "write several responses per prompt, for ranking",
+    "eval": "score a model on Tasks",
+    "score": "score outputs made elsewhere, or rescore a run",
+    "report": "rebuild, compare or export reports",
+    "export": "write a merged model with its model card",
+    "ask": "try a prompt",
+}
+
+
+def main(argv: list[str] | None = None) -> None:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="flan",
+        usage="flan COMMAND [flags]",
+        description="Instruction tuning, measured on kinds of task the model never saw.\n\ncommands:\n"
+        + "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items()),
+        epilog="Start with: flan run quickstart",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    command = parser.parse_args(argv[:1] or ["--help"]).command
+    try:
+        importlib.import_module(f"flan.cli.{command}_command").main(argv[1:])
+    except FlanError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # `flan list | head`; stdout is flushed once more at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

@@ -1,0 +1,61 @@
+"""A whole experiment's settings."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from flan.config.evaluation import EvalConfig
+from flan.config.mixture import MixtureConfig
+from flan.config.rlhf import RLHFConfig
+from flan.config.section import Section
+from flan.config.train import TrainConfig
+
+EVERYTHING = "all"  # the fold of a recipe that holds nothing out
+
+
+def _mirror_from_environment() -> Path | None:
+    return Path(folder) if (folder := os.environ.get("FLAN_HUB_MIRROR")) else None
+
+
+class Recipe(Section):
+    model: str = "HuggingFaceTB/SmolLM2-135M"
+    """A Hub id, a model folder or a PEFT adapter folder."""
+    revision: str | None = None
+    """The model's branch, tag or commit on the Hub."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """auto is bfloat16 where the hardware has instructions for it, else float32."""
+    chat: bool | None = None
+    """Use the chat template. Default: as the model was tuned, else whenever it has one."""
+    max_length: int = Field(1024, ge=8)
+    """Tokens in a prompt and its target together; lowered to the model's own limit."""
+    hold_out: list[str] = []
+    """Clusters to hold out, one tuned model each; a+b holds out both from one model."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Decides every random draw."""
+    catalog: list[Path] = []
+    """Folders with clusters/ and templates/, added to the built-in ones and the working directory's."""
+    hub_mirror: Path | None = Field(default_factory=_mirror_from_environment)
+    """Read Hub datasets from this folder. Default: $FLAN_HUB_MIRROR, else the Hub."""
+    splits: dict[str, dict[str, str]] = {}
+    """Other splits for some Tasks, as {paws: {eval: validation}}."""
+    output_dir: Path | None = None
+    """Where results go."""
+    mixture: MixtureConfig = Field(default_factory=MixtureConfig)
+    train: TrainConfig = Field(default_factory=TrainConfig)
+    eval: EvalConfig = Field(default_factory=EvalConfig)
+    rlhf: RLHFConfig | None = None
+
+    @property
+    def folds(self) -> list[str]:
+        return self.hold_out or [EVERYTHING]
+
+
+def held_out(fold: str) -> list[str]:
+    """The clusters that a fold holds out.
+
+    >>> held_out("nli+sentiment"), held_out("all")
+    (['nli', 'sentiment'], [])
+    """
+    return [] if fold == EVERYTHING else fold.split("+")

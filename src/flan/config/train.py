@@ -1,0 +1,5 @@
+from flan.config.section import Section
+
+
+class TrainConfig(Section):
+    pass

@@ -1,0 +1,1 @@
+"""Rows to Examples to tokens: prompts, exemplars and the Mixture."""

@@ -1,0 +1,1 @@
+"""Tokens to log-probabilities or text. Knows no Task."""

@@ -1,0 +1,1 @@
+"""Modes, records and statistics."""

@@ -1,0 +1,1 @@
+"""A recipe's stages, chained in a run folder."""

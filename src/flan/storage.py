@@ -1,0 +1,45 @@
+"""Where built-in files live, and how stored files are written and read back."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from flan.errors import FlanError
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries clusters/, templates/ and recipes/ inside the package; a checkout has them at its root.
+BUILTIN = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.parents[1]
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one step, so a kill or a full disk leaves the old one whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+def write_json(path: Path, content: dict[str, Any], version: int = 1) -> None:
+    write_text(path, json.dumps({"format": version, **content}, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path, version: int = 1) -> dict[str, Any]:
+    """What `write_json` stored, without its format number."""
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise FlanError(f"{path}: cannot be read: {error}") from error
+    check_format(path, content.pop("format", version), version)
+    return content
+
+
+def check_format(path: Path, found: object, version: int = 1) -> None:
+    if found != version:
+        raise FlanError(f"{path}: has format {found}, and this release reads format {version}. Upgrade flan.")
+
+
+def digest(*parts: object) -> str:
+    """A short hash that is the same in every process, for cache keys and seeds."""
+    return hashlib.blake2b(json.dumps(parts, sort_keys=True, default=str).encode(), digest_size=12).hexdigest()

@@ -1,0 +1,1 @@
+"""Supervised tuning, the reward model and preference training."""
