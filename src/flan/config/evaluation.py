@@ -1,5 +1,79 @@
+"""What to score, and how."""
+
+from typing import Literal, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
 from flan.config.section import Section
+
+Mode = Literal["zero-shot", "few-shot", "zero-shot-cot", "few-shot-cot", "self-consistency"]
+Rule = Literal["sum", "per-char", "channel", "generate"]
+T = TypeVar("T")
 
 
 class EvalConfig(Section):
-    pass
+    tasks: list[str] = []
+    """Tasks to score. Default: those of the held-out clusters."""
+    clusters: list[str] = []
+    """Score every Task of these clusters."""
+    modes: list[Mode] = Field(["zero-shot", "few-shot", "zero-shot-cot"], min_length=1)
+    """From zero-shot, few-shot, zero-shot-cot, few-shot-cot and self-consistency."""
+    shots: int = Field(5, ge=0, le=1024)
+    """Exemplars in a few-shot prompt."""
+    seeds: int = Field(1, ge=1, le=1000)
+    """How many exemplar sets to try, seeded with seed, seed + 1, ..."""
+    limit: int | None = Field(None, ge=1)
+    """Rows scored per Task, drawn at random. Default: all."""
+    dev_limit: int = Field(48, ge=0)
+    """Dev rows on which each model's Template and rule are chosen; never more than limit."""
+    templates: list[str] = []
+    """Score only the Templates with these names."""
+    max_templates: int | None = Field(None, ge=0)
+    """Score only a Task's first N instruction Templates, and its plain ones."""
+    best_only: bool = False
+    """Score every Template on the dev rows, then only the best on the eval rows."""
+    rules: list[Rule] = Field(["sum", "per-char"], min_length=1)
+    """How an option is picked: sum, per-char, channel or generate. The first gives each Template's own score."""
+    options: Literal["shown", "hidden", "both"] = "shown"
+    """Whether prompts list the OPTIONS; both scores each Template either way."""
+    trigger: str = Field("Let's think step by step.", min_length=1)
+    """The sentence that starts a chain of thought."""
+    max_new_tokens: int | None = Field(None, ge=1)
+    """Longest answer. Default: the Task's own."""
+    reasoning_tokens: int = Field(256, ge=1)
+    """Longest chain of thought."""
+    samples: int = Field(8, ge=1, le=1024)
+    """Chains of thought that vote in self-consistency."""
+    temperature: float = Field(0.7, gt=0)
+    """For self-consistency; the other modes are greedy."""
+    top_k: int = Field(40, ge=0)
+    """For self-consistency; 0 keeps every token."""
+    server: str | None = None
+    """An OpenAI-compatible server, as http://localhost:8000/v1; model is then its name for the model."""
+    api_key_env: str = "OPENAI_API_KEY"
+    """The environment variable that holds the server's key."""
+    concurrency: int = Field(8, ge=1, le=1024)
+    """Most requests open at the server at once."""
+    retries: int = Field(5, ge=0, le=100)
+    """Further tries after a rate limit, a server error or a lost connection."""
+    request_timeout: float = Field(300, gt=0)
+    """Seconds to wait for one reply from the server."""
+
+    @field_validator("tasks", "clusters", "modes", "templates", "rules")
+    @classmethod
+    def _once_each(cls, names: list[T]) -> list[T]:
+        return list(dict.fromkeys(names))
+
+    @field_validator("server")
+    @classmethod
+    def _bare_address(cls, server: str | None) -> str | None:
+        """Settings are stored with the run, so the address may hold nothing secret."""
+        if server is None:
+            return None
+        url = urlsplit(server)
+        if "@" in server or url.query or url.fragment:
+            raise ValueError("must hold no credentials or query; put the key in the variable that api_key_env names")
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+            raise ValueError("must be an address such as http://localhost:8000/v1")
+        return server.rstrip("/")

@@ -1,8 +1,17 @@
 """One Record per evaluated Example. Every table and report derives from these."""
 
-from dataclasses import dataclass, field
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from urllib.parse import quote
 
+from flan.errors import FlanError
 from flan.provenance import Exposure
+from flan.storage import check_format, write_text
+
+FORMAT = 1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,3 +44,52 @@ class Record:
     predictions: dict[str, str | None] = field(default_factory=dict)  # None: no answer could be read
     scores: dict[str, float] = field(default_factory=dict)  # 0 to 100
     stats: list[float] = field(default_factory=list)  # counts behind a corpus metric such as BLEU
+
+
+_FIELDS = [each.name for each in fields(Record)]
+
+
+def model_folder(run_dir: Path, model: str, fold: str) -> Path:
+    """Each model of each fold has its own, so jobs that share a run never write the same file."""
+    return run_dir / "records" / f"{quote(model, safe='')}@{quote(fold, safe='+')}"
+
+
+def record_files(run_dir: Path) -> list[Path]:
+    return sorted(run_dir.glob("records/*@*/*.jsonl"))
+
+
+def read_records(run_dir: Path) -> Iterator[Record]:
+    for path in record_files(run_dir):
+        yield from read_file(path)
+
+
+def write_records(run_dir: Path, records: Iterable[Record]) -> None:
+    """Store Records made elsewhere, one file per model, fold, Task and mode."""
+    files = defaultdict(list)
+    for record in records:
+        folder = model_folder(run_dir, record.model, record.fold)
+        files[folder / f"{quote(record.task, safe='')}.{record.mode}.jsonl"].append(record)
+    for path, group in files.items():
+        write_file(path, group)
+
+
+def read_file(path: Path) -> Iterator[Record]:
+    try:
+        lines = path.open("rb")
+    except FileNotFoundError:  # another fold's job has just withdrawn it as stale
+        return
+    with lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                content = dict(json.loads(line))
+                check_format(path, content.pop("format", None), FORMAT)
+                yield Record(**content)
+            except (ValueError, TypeError) as error:
+                raise FlanError(
+                    f"{path}, line {number}: is not a record ({error}). Run the evaluation again to restore it."
+                ) from error
+
+
+def write_file(path: Path, records: Iterable[Record]) -> None:
+    rows = ({"format": FORMAT} | {name: getattr(record, name) for name in _FIELDS} for record in records)
+    write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
