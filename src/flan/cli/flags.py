@@ -1,0 +1,107 @@
+"""Every recipe key as a flag."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from pydantic.fields import FieldInfo
+
+from flan.config.loading import load_recipe, section_of
+from flan.config.recipe import Recipe
+from flan.config.section import kinds
+from flan.errors import FlanError, suggest
+from flan.yaml_files import parse_yaml
+
+_SETTING = "setting:"  # marks the flags that go to the recipe
+
+
+class Parser(argparse.ArgumentParser):
+    """Takes Recipe's own `keys` (default: all) and each field of `sections`, as --name and --section.name."""
+
+    def __init__(self, name: str, sections: Sequence[str] = (), keys: Sequence[str] | None = None, **kwargs: Any):
+        super().__init__(prog=f"flan {name}", allow_abbrev=False, **{"usage": "%(prog)s [flags]"} | kwargs)
+        self._sections = sections
+        self._flags: set[str] = set()
+        if sections or keys is None or keys:
+            self.add_argument("--config", metavar="RECIPE", help="A recipe's file or name; flags override it.")
+        for key, field in Recipe.model_fields.items():
+            if not section_of(field.annotation) and (keys is None or key in keys):
+                self._add_setting(self, key, field)
+        for section in sections:
+            group = self.add_argument_group(section)
+            model = section_of(Recipe.model_fields[section].annotation)
+            for key, field in model.model_fields.items() if model else ():
+                self._add_setting(group, f"{section}.{key}", field)
+
+    def _add_setting(self, group: Any, path: str, field: FieldInfo) -> None:
+        flags = [f"--{name}" for name in dict.fromkeys([path.rpartition(".")[2], path]) if name not in self._flags]
+        self._flags.update(flag[2:] for flag in flags)
+        taken = kinds(field.annotation)
+        default = "" if field.default_factory or field.default in (None, [], {}, ()) else f" Default: {field.default}."
+
+        def value(text: str) -> Any:
+            if type(None) in taken and text in ("null", "None"):
+                return None
+            structured = dict in taken or (text.startswith("[") and (list in taken or tuple in taken))
+            return parse_yaml(text, flags[0]) if structured else text
+
+        group.add_argument(
+            *flags,
+            dest=_SETTING + path,
+            type=value,
+            default=argparse.SUPPRESS,
+            metavar="BOOL" if bool in taken else "A,B" if list in taken or tuple in taken else "X",
+            help=f"{field.description or ''}{default}".replace("%", "%%"),
+            **({"nargs": "?", "const": True} if bool in taken else {}),
+        )
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        return super().parse_known_args([_with_underscores(arg) for arg in args], namespace)
+
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        parsed, unknown = self.parse_known_args(args, namespace)
+        self._refuse(unknown)
+        return parsed
+
+    def parse_recipe(self, argv: Sequence[str]) -> tuple[Recipe, argparse.Namespace]:
+        args, unknown = self.parse_known_args(argv)
+        settings = {key.removeprefix(_SETTING): value for key, value in vars(args).items() if key.startswith(_SETTING)}
+        overrides: dict[str, Any] = {}
+        for path, value in (settings | self._training_arguments(unknown)).items():
+            section, _, key = path.rpartition(".")
+            (overrides.setdefault(section, {}) if section else overrides)[key] = value
+        return load_recipe(getattr(args, "recipe", None) or getattr(args, "config", None), **overrides), args
+
+    def _training_arguments(self, unknown: list[str]) -> dict[str, Any]:
+        """Flags that we do not define may be fields of TrainingArguments."""
+        if not unknown or "train" not in self._sections:
+            self._refuse(unknown)
+            return {}
+        from transformers import TrainingArguments
+
+        extra = argparse.ArgumentParser(allow_abbrev=False, add_help=False)
+        for key in TrainingArguments.__dataclass_fields__:
+            extra.add_argument(f"--{key}", f"--train.{key}", nargs="?", const=True, default=argparse.SUPPRESS)
+            self._flags.add(key)
+        parsed, unknown = extra.parse_known_args(unknown)
+        self._refuse(unknown)
+        return {f"train.{key}": value for key, value in vars(parsed).items()}
+
+    def _refuse(self, unknown: list[str]) -> None:
+        known = {f"--{flag}" for flag in self._flags} | set(self._option_string_actions)
+        if flags := [arg.partition("=")[0] for arg in unknown if arg.startswith("--")]:
+            raise FlanError(*(f"{self.prog} has no flag {flag}. {suggest(flag, known)}" for flag in flags))
+        if unknown:
+            self.error(f'"{unknown[0]}" follows no flag; write lists with commas, as a,b')
+
+    def error(self, message: str) -> NoReturn:
+        raise FlanError(f"{self.prog}: {message}. See `{self.prog} --help`.")
+
+
+def _with_underscores(arg: str) -> str:
+    """
+    >>> _with_underscores("--learning-rate=1e-4")
+    '--learning_rate=1e-4'
+    """
+    name, equals, value = arg.partition("=")
+    return f"--{name[2:].replace('-', '_')}{equals}{value}" if name.startswith("--") and " " not in name else arg
