@@ -1,0 +1,14 @@
+"""What a metric makes of one output."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    prediction: str | None  # None: the output states no answer, or several
+    score: float
+    stats: tuple[float, ...] = ()  # the counts behind a corpus metric
+
+
+Scorer = Callable[[str, Sequence[str], Sequence[str]], Judgement]  # output, answers, options

@@ -1,0 +1,140 @@
+"""Find the sentence in which a reply states its answer. Nothing here sees the gold answer.
+
+A reply either opens with its answer (it follows a trigger such as "the answer is"), or reasons first and
+concludes. Each kind of answer supplies a Reader, which lists the answers that one sentence gives.
+"""
+
+import re
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    value: str | None  # None for something answer-like that settles nothing, such as "5 * 5"
+
+
+Reader = Callable[[str], list[Mention]]
+
+# Repeats are bounded or possessive throughout, so matching stays linear in the reply's length.
+CUE = re.compile(
+    r"\b(?:answer|(?:correct|right|best) (?:option|choice))\**(?: \([^()\n]{1,30}\))?"
+    r"(?: to (?:the|this|your) (?:question|problem))?"
+    r"(?: (?:is|was|(?:would|will|must|should) be)\b(?!.{0,60}\?)|\** ?[:=])[\s:*]*+"
+    r"|^#### (?=[^\n]*+\s*+\Z)|(?=\\boxed\{)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NEXT_QUESTION = re.compile(r"\n(?:Q|Question|Problem) ?\d{0,3}:")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bRs\.)(?<!\bM[rs]\.)(?<!\bMrs\.)(?<!\bapprox\.)\s++|(?<=[。！？।])|\n")
+_STEP = re.compile(r"^ {0,4}(?:\d{1,2}[.)] (?=\D)|\**Step \d{1,2}\b)", re.MULTILINE)
+_CONCLUSION = re.compile(r"\W*+(?:so|therefore|thus|hence|in total|overall|finally)\b", re.IGNORECASE)
+_ALTERNATIVE = re.compile(r"\W*+(?:or|and|maybe|perhaps|possibly|also)\b(?: \w{1,8}){0,2}\W*+\Z", re.IGNORECASE)
+_DENIED_BEFORE = re.compile(
+    r"(?:\b(?:not|neither|nor|never|cannot|except|rather than|instead of|whether)|n['’]t)"
+    r"(?: (?:be|a|an|the|option|choice|equal|to|pick|choose|say|think|it|is|it['’]s|really|very)){0,3}\W{0,4}\Z",
+    re.IGNORECASE,
+)
+_DENIED_AFTER = re.compile(r"\W{0,3}(?:is|are|was) ?(?:wrong|incorrect|n['’]t|not\b)", re.IGNORECASE)
+_REFUSAL = re.compile(
+    r"\b(?:(?:do not|don['’]t) know|not (?:sure|enough information)|impossible to (?:say|tell|know|determine)"
+    r"|(?:cannot|can['’]t|unable to) (?:be )?(?:say|tell|answer|determine)|none of the)",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"\w")
+
+
+def own_text(reply: str) -> str:
+    """The reply without the next question, which a base model goes on to ask itself."""
+    return _NEXT_QUESTION.split(reply.strip(), maxsplit=1)[0]
+
+
+def stated(reply: str, read: Reader) -> str | None:
+    """The one answer a reply states, or None when it states none or several."""
+    text = own_text(reply)
+    if len(_STEP.findall(text)) > 1:  # the numbers of a list of steps are not answers
+        text = _STEP.sub("", text)
+    before, *cued = CUE.split(text)
+    for passage in reversed(cued):
+        if (sentences := _sentences(passage)) and read(sentences[0]):
+            return _single(sentences, read)
+    sentences = _sentences(before)
+    if sentences and _opens_with_answer(sentences, read):
+        return _single(sentences, read)
+    return None if cued else _concluded(sentences, read)
+
+
+def affirmed(sentence: str, mentions: list[Mention]) -> list[Mention]:
+    """The mentions that the sentence does not rule out, as in "B, not A or C"."""
+    kept: list[Mention] = []
+    denied_until = None
+    for mention in mentions:
+        continues = denied_until is not None and sentence[denied_until : mention.start].strip(" ,()") in ("or", "nor")
+        if continues or _DENIED_BEFORE.search(sentence, max(0, mention.start - 40), mention.start):
+            denied_until = mention.end
+        elif not _DENIED_AFTER.match(sentence, mention.end):
+            kept.append(mention)
+            denied_until = None
+    return kept
+
+
+def _sentences(text: str) -> list[str]:
+    return [part.strip() for part in _SENTENCE_END.split(text) if any(c.isalnum() or c >= "\ue000" for c in part)]
+
+
+def _leads(sentence: str, mention: Mention) -> bool:
+    return not _WORD.search(sentence, 0, mention.start)
+
+
+def _opens_with_answer(sentences: list[str], read: Reader) -> bool:
+    """True of "12 apples. She ..." and "Yes, because ...", and not of "5 packs cost $10. So ..."."""
+    first = sentences[0]
+    mentions = read(first)
+    if not mentions or not _leads(first, mentions[0]):
+        return False
+    rest = first[mentions[0].end :]
+    if "=" in first and len(sentences) > 1:  # the first line of some working
+        return False
+    return len(rest.split()) <= 3 or rest.startswith((",", ":", ")", " because"))
+
+
+def _concluded(sentences: list[str], read: Reader) -> str | None:
+    """With no cue, the answer is in the last sentence. Reasoning that was cut off has none."""
+    if not sentences or _REFUSAL.search(sentences[-1]):
+        return None
+    last = sentences[-1]
+    mentions = read(last)
+    finished = last.endswith((".", "!", "。")) or (bool(mentions) and _is_bare(last, mentions[0]))
+    if len(sentences) > 1 and not finished and not (mentions and _CONCLUSION.match(last)):
+        return None
+    listed = any(_rivals(a, b, read) for a, b in pairwise(sentences[-2:]))
+    return None if listed else _single([last], read)
+
+
+def _is_bare(sentence: str, mention: Mention) -> bool:
+    """An answer on its own, or as an entry of a list: "6.", "B) Paris"."""
+    rest = sentence[mention.end :]
+    return _leads(sentence, mention) and (
+        not _WORD.search(rest) or sentence[mention.end - 1 :].startswith(")") or rest[0] in ".):"
+    )
+
+
+def _rivals(first: str, second: str, read: Reader) -> bool:
+    """Whether the next sentence offers another answer: "5. Or maybe 6.", or one option per line."""
+    ours, theirs = read(first), read(second)
+    if not ours or not theirs or ours[0].value == theirs[0].value:
+        return False
+    if _ALTERNATIVE.match(second[: theirs[0].start]):
+        return True
+    return _is_bare(first, ours[0]) and _is_bare(second, theirs[0])
+
+
+def _single(sentences: list[str], read: Reader) -> str | None:
+    """The answer of the first sentence, unless it or the next sentence gives a second one."""
+    first = sentences[0]
+    values = {mention.value for mention in read(first)}
+    following = next((s for s in sentences[1:3] if {m.value for m in read(s)} != values), "")
+    if len(values) != 1 or first.endswith("?") or _rivals(first, following, read):
+        return None
+    return values.pop()
