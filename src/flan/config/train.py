@@ -1,5 +1,44 @@
+"""Supervised tuning's settings."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
 from flan.config.section import Section
 
 
 class TrainConfig(Section):
-    pass
+    """Any other key is a transformers.TrainingArguments field; `flan.training.arguments` checks those."""
+
+    model_config = ConfigDict(extra="allow")
+
+    learning_rate: float | None = Field(None, gt=0)
+    """The peak rate. Default: 5e-4 with LoRA, 3e-5 (FLAN's) for full tuning."""
+    num_train_epochs: float = Field(1, gt=0, le=100_000)
+    """Passes over the data; max_steps overrides it."""
+    tokens_per_step: int = Field(4096, ge=1)
+    """Prompt and target tokens in one optimizer step, over all devices together."""
+    tokens_per_pack: int | None = Field(None, ge=1)
+    """Tokens in one forward pass on one device. Lower it to save memory; results stay the same."""
+    loss_weighting: Literal["token", "example"] = "token"
+    """Whether each target token or each Example counts equally."""
+    ranking_weight: float = Field(0, ge=0)
+    """Weight of an added cross-entropy that ranks the gold option above the wrong ones."""
+    validation_rows: int | None = Field(None, ge=0)
+    """Rows of each Task kept out of training, for a validation loss. Default: 2% of them, at most 32."""
+    lora_r: int = Field(16, ge=0, le=4096)
+    """LoRA's rank; 0 tunes every weight."""
+    lora_alpha: float | None = Field(None, gt=0)
+    """LoRA's scale is lora_alpha / lora_r. Default: twice the rank."""
+    lora_dropout: float = Field(0, ge=0, lt=1)
+    """Dropout on LoRA's input."""
+    lora_target_modules: list[str] = Field(["all-linear"], min_length=1)
+    """Layers that get LoRA, as q_proj,v_proj."""
+    lora_modules_to_save: list[str] = []
+    """Layers tuned in full beside LoRA, as embed_tokens,lm_head."""
+    qlora: bool = False
+    """Hold the frozen weights in 4 bits. Needs the qlora extra."""
+
+    @property
+    def peak_rate(self) -> float:
+        return self.learning_rate or (5e-4 if self.lora_r else 3e-5)

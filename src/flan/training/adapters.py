@@ -1,0 +1,118 @@
+"""A model made ready to tune: LoRA, QLoRA or every weight."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from safetensors import safe_open
+from torch import nn
+from transformers import BitsAndBytesConfig, set_seed
+
+from flan.config.recipe import Recipe
+from flan.config.train import TrainConfig
+from flan.engine.loading import load_model
+from flan.errors import FlanError, suggest
+from flan.training.distributed import launched_with
+
+
+def is_sharded(args: Any) -> bool:
+    return args.deepspeed_plugin is not None or args.fsdp_plugin_args is not None or launched_with("FSDP")
+
+
+def four_bit(dtype: torch.dtype) -> Any:
+    """QLoRA's quantization. Storing the 4-bit blocks as `dtype` lets FSDP and ZeRO-3 shard them."""
+    return BitsAndBytesConfig(
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=dtype,
+        bnb_4bit_quant_storage=dtype,
+    )
+
+
+def load_tunable(recipe: Recipe, args: Any, dtype: torch.dtype) -> nn.Module:
+    """The recipe's model with the weights to tune unfrozen. An adapter is tuned further, or merged for full tuning."""
+    train = recipe.train
+    # Small updates vanish in 16-bit weights, so whatever is tuned has an fp32 copy: DeepSpeed keeps its own.
+    stored = dtype if train.lora_r or args.deepspeed_plugin else torch.float32
+    extra = {"quantization_config": four_bit(dtype)} if train.qlora else {}
+    if train.qlora and not is_sharded(args):
+        extra["device_map"] = {"": args.device}
+    name = str(stored).removeprefix("torch.")
+    model: Any = load_model(recipe.model, revision=recipe.revision, dtype=name, trainable=True, **extra)
+    if not train.lora_r:
+        return (merge(model) if isinstance(model, PeftModel) else model).requires_grad_(True)
+    if not isinstance(model, PeftModel):
+        model = add_lora(model, train, recipe.seed, revision=recipe.revision)
+    return cast_tuned(model, args, dtype)
+
+
+def add_lora(model: Any, train: TrainConfig, seed: int, task_type: str | None = None, revision: str | None = None) -> Any:
+    targets = train.lora_target_modules
+    config = LoraConfig(
+        task_type=task_type or ("SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"),
+        r=train.lora_r,
+        lora_alpha=train.lora_alpha or 2 * train.lora_r,
+        lora_dropout=train.lora_dropout,
+        target_modules="all-linear" if targets == ["all-linear"] else targets,
+        modules_to_save=train.lora_modules_to_save or None,
+    )
+    _check_layers(model, train)
+    set_seed(seed)  # LoRA's A starts random
+    return get_peft_model(model, config, revision=revision)
+
+
+def _check_layers(model: nn.Module, train: TrainConfig) -> None:
+    """peft passes over a misspelt layer as long as another one matches."""
+    paths = [f".{path}" for path, layer in model.named_modules() if hasattr(layer, "weight")]
+    names = {path.rpartition(".")[2] for path in paths}
+    asked = {"lora_modules_to_save": train.lora_modules_to_save}
+    if train.lora_target_modules != ["all-linear"]:
+        asked["lora_target_modules"] = train.lora_target_modules
+    problems = [
+        f'train.{setting}: the model has no layer "{name}". {suggest(name, names)}'
+        for setting, layers in asked.items()
+        for name in layers
+        if not any(path.endswith(f".{name}") for path in paths)
+    ]
+    if problems:
+        raise FlanError(*problems)
+
+
+def cast_tuned(model: nn.Module, args: Any, dtype: torch.dtype) -> nn.Module:
+    """Tuned weights are fp32. DeepSpeed has fp32 copies of its own, and ZeRO-3 fails on a mix of types."""
+    for weight in model.parameters():
+        if weight.requires_grad:
+            weight.data = weight.data.to(dtype if args.deepspeed_plugin else torch.float32)
+    return model
+
+
+def merge(model: Any) -> Any:
+    """Fold an adapter into its base. Tied embeddings are untied when the adapter changed either end."""
+    base = model.get_base_model()
+    ends = [base.get_input_embeddings(), base.get_output_embeddings()]
+    tuned = any(type(end).__module__.startswith("peft.") for end in ends)
+    if tuned and base.config.tie_word_embeddings:
+        # Otherwise the head's update lands in the embeddings too, or is lost when they are tied again at load.
+        head = getattr(ends[1], "base_layer", None) or getattr(ends[1], "original_module", ends[1])
+        head.weight = nn.Parameter(head.weight.detach().clone())
+        base.config.tie_word_embeddings = False
+    return model.merge_and_unload(safe_merge=True)
+
+
+def check_saved_adapter(model: Any, folder: Path) -> None:
+    """A sharded run that fails to gather its weights still writes a valid file, of empty tensors."""
+    with safe_open(folder / "adapter_model.safetensors", "pt") as file:
+        saved = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+    for name, weight in model.named_parameters():
+        if weight.requires_grad:
+            key = name
+            for wrapper in (".modules_to_save", ".default", "._fsdp_wrapped_module", "._checkpoint_wrapped_module"):
+                key = key.replace(wrapper, "")
+            shape = tuple(getattr(weight, "ds_shape", weight.shape))
+            if saved.get(key) != shape:
+                raise FlanError(
+                    f"{folder}: the saved adapter is incomplete: {key} should have shape {shape}, not {saved.get(key)}. "
+                    "Under FSDP, use version 2 with fsdp_state_dict_type FULL_STATE_DICT."
+                )

@@ -1,0 +1,76 @@
+"""The little that stages need from torch.distributed. Each function also works on a single process."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from accelerate import PartialState
+
+from flan.errors import FlanError
+
+T = TypeVar("T")
+
+
+def launched_with(backend: str) -> bool:
+    """Whether `accelerate launch` asked for DEEPSPEED or FSDP."""
+    return os.environ.get(f"ACCELERATE_USE_{backend}", "").lower() == "true"
+
+
+def cpu_arguments(deepspeed: bool) -> dict[str, Any]:
+    """TrainingArguments for CPU ranks. Left alone, accelerate would run each one as if it were the only one."""
+    if launched_with("FSDP"):
+        raise FlanError("FSDP needs GPUs, and this run has none. Launch with the DDP or a ZeRO config.")
+    if not deepspeed:
+        return {"use_cpu": True}
+    # accelerate drops DeepSpeed when told to use the CPU, unless its state is already set up.
+    os.environ["ACCELERATE_USE_DEEPSPEED"] = "true"
+    PartialState(backend="gloo")
+    return {"use_cpu": True, "accelerator_config": {"use_configured_state": True}}
+
+
+def is_main() -> bool:
+    return dist.get_rank() == 0 if dist.is_initialized() else int(os.environ.get("RANK", 0)) == 0
+
+
+def say(message: str) -> None:
+    """Progress, from one rank."""
+    if is_main():
+        print(message, file=sys.stderr, flush=True)
+
+
+def barrier() -> None:
+    if dist.is_initialized():
+        dist.barrier()
+
+
+def on_main(action: Callable[[], T]) -> T:
+    """Run on the first rank only; every rank gets its result, or its FlanError."""
+    if not dist.is_initialized():
+        return action()
+    outcome: list[Any] = [None]
+    if is_main():
+        try:
+            outcome[0] = action()
+        except FlanError as error:
+            outcome[0] = error
+    dist.broadcast_object_list(outcome)
+    if isinstance(outcome[0], FlanError):
+        raise outcome[0]
+    return outcome[0]
+
+
+def summed(values: torch.Tensor) -> torch.Tensor:
+    """Add a tensor up over all ranks, in place."""
+    if dist.is_initialized():
+        dist.all_reduce(values)
+    return values
+
+
+def on_any_rank(flags: list[bool], device: torch.device) -> list[bool]:
+    """Ranks must stop or save together, or the rest would wait for ever."""
+    if not dist.is_initialized():
+        return flags
+    return summed(torch.tensor(flags, dtype=torch.int32, device=device)).bool().tolist()

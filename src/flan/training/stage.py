@@ -1,0 +1,100 @@
+"""A training stage's folder: the settings it belongs to, its checkpoints and what its model remembers."""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from flan.config.loading import changes
+from flan.errors import FlanError
+from flan.provenance import Provenance
+from flan.storage import read_json, write_json
+
+SETTINGS = "stage.json"
+UNFINISHED = ".unfinished"  # where a checkpoint is while it is being written or deleted
+# These change speed, memory or what is logged, never the weights, so a run may be resumed under other values.
+_FREE = (
+    *("tokens_per_pack", "gradient_checkpointing", "activation_checkpointing", "torch_", "use_cpu", "deepspeed", "fsdp"),
+    *("ddp_", "dataloader_", "save_", "eval_", "log", "report_to", "run_name", "project", "disable_tqdm"),
+)
+
+
+def binding(section: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of a recipe's section that decide the weights.
+
+    >>> binding({"learning_rate": 0.1, "save_steps": 5})
+    {'learning_rate': 0.1}
+    """
+    return {name: value for name, value in section.items() if not name.startswith(_FREE)}
+
+
+def claim_stage(folder: Path, settings: dict[str, Any]) -> bool:
+    """Tie the folder to `settings` (plain JSON data), and say whether its stage is already finished.
+
+    Settings may change until there is a checkpoint or a model to lose.
+    """
+    finished = Provenance.load(folder) is not None
+    if not (folder / SETTINGS).is_file():
+        if folder.exists() and (not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir())):
+            raise FlanError(f"{folder}: exists, and is not a training stage's folder. Choose another --output_dir.")
+    elif finished or checkpoints(folder):
+        if changed := changes(read_json(folder / SETTINGS), settings):
+            raise FlanError(
+                f"{folder}: holds a run with other settings:",
+                *(f"  {change}" for change in changed),
+                "Restore them to resume it, or choose another --output_dir.",
+            )
+        return finished
+    try:
+        write_json(folder / SETTINGS, settings)
+    except OSError as error:
+        raise FlanError(f"{folder}: cannot be written: {error}. Choose another --output_dir.") from error
+    return False
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    """Oldest first. All are whole: a checkpoint gets its name last and loses it first."""
+    steps = {path: path.name.removeprefix("checkpoint-") for path in folder.glob("checkpoint-*")}
+    return sorted((path for path, step in steps.items() if step.isdigit()), key=lambda path: int(steps[path]))
+
+
+def flush(folder: Path) -> None:
+    """Get a folder's files onto the disk, so that a power cut cannot leave a name without its content."""
+    for path in folder.rglob("*"):
+        descriptor = os.open(path, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
+
+
+def discard(old: Iterable[Path]) -> None:
+    for checkpoint in old:
+        bin_folder = checkpoint.parent / UNFINISHED
+        bin_folder.mkdir(exist_ok=True)
+        checkpoint.rename(bin_folder / checkpoint.name)
+        shutil.rmtree(bin_folder)
+
+
+def after_stage(
+    model: str,
+    stage: str,
+    *,
+    chat: bool,
+    tasks: Mapping[str, str],
+    held_out: Iterable[str],
+    outside_data: bool,
+    details: dict[str, Any],
+) -> Provenance:
+    """What `model` will remember after one more stage."""
+    before = Provenance.load(model) or Provenance(model, chat, {}, [], [])
+    seen = {**before.tasks, **tasks}
+    repeats = before.stages.count(stage)
+    return Provenance(
+        base_model=before.base_model,
+        chat=chat,
+        tasks=seen,
+        held_out=sorted({*before.held_out, *held_out} - set(seen.values())),
+        stages=[*before.stages, stage],
+        outside_data=before.outside_data or outside_data,
+        details={**before.details, f"{stage}-{repeats + 1}" if repeats else stage: details},
+    )
