@@ -9,9 +9,10 @@ from urllib.parse import quote
 
 from flan.errors import FlanError
 from flan.provenance import Exposure
-from flan.storage import check_format, write_text
+from flan.storage import check_format, read_json, write_text
 
 FORMAT = 1
+NOTES = "notes.json"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,7 +41,7 @@ class Record:
     outputs: list[str] = field(default_factory=list)  # one per sample; empty when ranked
     rationales: list[str] = field(default_factory=list)
     cut_off: bool = False
-    # By scoring rule ("sum", "per-char", "channel", "generate"); the first is the cell's own.
+    # By scoring rule ("sum", "per-char", "channel", "generate", "greedy"); the first is the cell's own.
     predictions: dict[str, str | None] = field(default_factory=dict)  # None: no answer could be read
     scores: dict[str, float] = field(default_factory=dict)  # 0 to 100
     stats: list[float] = field(default_factory=list)  # counts behind a corpus metric such as BLEU
@@ -61,6 +62,11 @@ def record_files(run_dir: Path) -> list[Path]:
 def read_records(run_dir: Path) -> Iterator[Record]:
     for path in record_files(run_dir):
         yield from read_file(path)
+
+
+def read_notes(run_dir: Path) -> list[dict[str, str]]:
+    """What was skipped or left out, and why: each has model, fold, task, mode and note."""
+    return [note for path in sorted(run_dir.glob(f"records/*@*/{NOTES}")) for note in read_json(path)["notes"]]
 
 
 def write_records(run_dir: Path, records: Iterable[Record]) -> None:
