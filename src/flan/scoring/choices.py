@@ -14,6 +14,12 @@ _LETTER = re.compile(
     r"(?P<bare>[A-Z])(?![\w'’(]|[.-]\w| ?=)"
     r"|^\W{0,3}(?P<alone>[a-z])(?=\W{0,3}$|\))"
 )
+# After any other word, a capital is part of a name: "vitamin C".
+_INTRODUCES = (
+    "options?|choices?|answer|letter|is|are|be|s|to|with|or|and|nor|not|but|than|of|n?either|both|between|pick|choose"
+    "|select|say|think|guess|so|thus|therefore|hence|maybe|perhaps|possibly|probably|likely|clearly|definitely|also"
+)
+_NAME = re.compile(rf"\b(?!(?:{_INTRODUCES}) \Z)[a-z]{{2,}} \Z", re.IGNORECASE)
 _LABELLED = re.compile(r"\(?([A-Z])(?:[.):]\s*(.*)|\Z)", re.DOTALL)
 # "no" before another word is a determiner ("no one", "no longer"), unless that word starts a new clause.
 _NO = r"no(?![ -](?!(?:and|or|because|since|as|but|it|he|she|they|the|this|that|there|i|is|yes|no)\b)\w)"
@@ -93,8 +99,13 @@ def _phrase(option: str) -> str:
 
 
 def _letters(sentence: str, values: dict[str, str]) -> list[Mention]:
-    found = ((match, match[str(match.lastgroup)].upper()) for match in _LETTER.finditer(sentence))
-    return [Mention(*match.span(), values[letter]) for match, letter in found if letter in values]
+    mentions = []
+    for match in _LETTER.finditer(sentence):
+        letter = match[str(match.lastgroup)].upper()
+        named = match["bare"] and _NAME.search(sentence, max(0, match.start() - 30), match.start())
+        if letter in values and not named:
+            mentions.append(Mention(*match.span(), values[letter]))
+    return mentions
 
 
 def _pick(reply: str, find: Callable[[str], list[Mention]]) -> str | None:

@@ -13,7 +13,7 @@ _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9
 
 _UNIT, _SCALE = "|".join(_WORDS), "|".join(_SCALES)
 _BELOW_100 = rf"(?:(?:{_TENS.replace(' ', '|')})[ -](?:{'|'.join(_SMALL.split()[1:10])})|{_UNIT})\b"
-_DECIMAL = r"(?:\d{1,3}(?:,\d{3}){1,12}(?!\d)|\d{1,60}+)(?:\.\d{1,60}+)?|(?<!\.)\.\d{1,60}+"
+_DECIMAL = r"(?:\d{1,3}(?:[, ]\d{3}){1,12}(?!\d)|\d{1,60}+)(?:\.\d{1,60}+)?|(?<!\.)\.\d{1,60}+"
 _NUMBER = re.compile(
     rf"""(?<![\d.a-z^])(?:
         (?P<clock>\d{{1,4}}(?::\d{{1,4}})++)
@@ -29,9 +29,11 @@ _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(\d{1,30})\}\{(\d{1,30})\}")
 _MARKUP = re.compile(r"<<[^<>\n]{0,80}>>|\\(?:boxed|text|mathbf)|\\(?=[$%()\[\]!,])|\*\*(?!\d{1,2}\b[^*])|[{}]")
 # What stands between two numbers, with room for a unit: an operator, or a word that makes them alternatives.
 _UNITS = r"[%)\"']{0,2}(?: ?[^\W\d]{1,20}\b){0,3}"
-_OPERATOR = re.compile(r"[ %)]{0,3}(?:[-+*/x×÷^]|plus|minus|times|divided by)[ ($]{0,3}")
+_OPERATOR = re.compile(
+    rf"(?:[ %)]{{0,3}}(?:[-/x^]|times|point)|{_UNITS} ?(?:[+*×÷]|plus|minus|divided by))[ ($]{{0,3}}"
+)
 _LISTED = re.compile(
-    rf"[%\"']{{0,2}}(?: ?[,;&] ?| to | )[$€£\"']{{0,2}}|{_UNITS},? \(?(?:and|or|and/or|maybe|perhaps)\b\D{{0,14}}",
+    rf"[%\"']{{0,2}}(?: ?[,;&] ?| to | )[$€£\"']{{0,2}}|{_UNITS},? \(?(?:and|or|and/or|maybe|perhaps)\b\D{{0,16}}",
     re.IGNORECASE,
 )
 _NOT_A_COUNT = re.compile(r"(?<=[a-z] )one\b|one(?= of\b)|\w++(?=[ -](?:half|third|quarter|fourth|fifth)s?\b)", re.I)
@@ -53,7 +55,7 @@ def as_number(text: str) -> str | None:
 
 
 def _without_markup(reply: str) -> str:
-    text = reply.replace("\\boxed", "answer: ").replace("−", "-").replace("–", "-")
+    text = reply.replace("\\boxed", "answer: ").replace("−", "-").replace("–", "-").replace(" equals ", " = ")
     return _MARKUP.sub("", _LATEX_FRACTION.sub(r"\1/\2", text))
 
 
@@ -103,10 +105,10 @@ def _value(match: re.Match[str]) -> str | None:
     if match["words"]:
         value = Fraction(_from_words(match["words"]))
     else:
-        below = Fraction((match["below"] or "1").replace(",", ""))
+        below = Fraction(re.sub("[, ]", "", match["below"] or "1"))
         if not below:
             return None
-        value = Fraction(match["digits"].replace(",", "") + (match["exponent"] or "")) / below
+        value = Fraction(re.sub("[, ]", "", match["digits"]) + (match["exponent"] or "")) / below
         value = (value + int(match["whole"] or 0)) * _SCALES.get((match["scale"] or "").lower(), 1)
     value = -value if match["minus"] else value
     return str(value) if value.denominator == 1 else repr(float(value))

@@ -6,7 +6,6 @@ concludes. Each kind of answer supplies a Reader, which lists the answers that o
 
 import re
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 
@@ -20,7 +19,7 @@ Reader = Callable[[str], list[Mention]]
 
 # Repeats are bounded or possessive throughout, so matching stays linear in the reply's length.
 CUE = re.compile(
-    r"\b(?:answer|(?:correct|right|best) (?:option|choice))\**(?: \([^()\n]{1,30}\))?"
+    r"\b(?<!\bor the )(?:answer|(?:correct|right|best) (?:option|choice))\**(?: \((?:arabic numerals|yes or no)\))?"
     r"(?: to (?:the|this|your) (?:question|problem))?"
     r"(?: (?:is|was|(?:would|will|must|should) be)\b(?!.{0,60}\?)|\** ?[:=])[\s:*]*+"
     r"|^#### (?=[^\n]*+\s*+\Z)|(?=\\boxed\{)",
@@ -32,7 +31,7 @@ _STEP = re.compile(r"^ {0,4}(?:\d{1,2}[.)] (?=\D)|\**Step \d{1,2}\b)", re.MULTIL
 _CONCLUSION = re.compile(r"\W*+(?:so|therefore|thus|hence|in total|overall|finally)\b", re.IGNORECASE)
 _ALTERNATIVE = re.compile(r"\W*+(?:or|and|maybe|perhaps|possibly|also)\b(?: \w{1,8}){0,2}\W*+\Z", re.IGNORECASE)
 _DENIED_BEFORE = re.compile(
-    r"(?:\b(?:not|neither|nor|never|cannot|except|rather than|instead of|whether)|n['’]t)"
+    r"(?:\b(?:not|neither|nor|never|cannot|except|(?:rather|more|less|fewer) than|instead of|whether)|n['’]t)"
     r"(?: (?:be|a|an|the|option|choice|equal|to|pick|choose|say|think|it|is|it['’]s|really|very)){0,3}\W{0,4}\Z",
     re.IGNORECASE,
 )
@@ -42,6 +41,8 @@ _REFUSAL = re.compile(
     r"|(?:cannot|can['’]t|unable to) (?:be )?(?:say|tell|answer|determine)|none of the)",
     re.IGNORECASE,
 )
+_SOLVED = re.compile(r"[A-Za-z]? ?=")
+_LABEL = re.compile(r"\W{0,3}[A-Za-z][.):]")
 _WORD = re.compile(r"\w")
 
 
@@ -91,33 +92,34 @@ def _opens_with_answer(sentences: list[str], read: Reader) -> bool:
     """True of "12 apples. She ..." and "Yes, because ...", and not of "5 packs cost $10. So ..."."""
     first = sentences[0]
     mentions = read(first)
-    if not mentions or not _leads(first, mentions[0]):
+    if not mentions or not _leads(first, mentions[0]) or "=" in first:
         return False
     rest = first[mentions[0].end :]
-    if "=" in first and len(sentences) > 1:  # the first line of some working
-        return False
-    return len(rest.split()) <= 3 or rest.startswith((",", ":", ")", " because"))
+    return len(rest.split()) <= 2 or rest.startswith((",", ":", ")")) or not any(map(_settles, sentences[1:]))
 
 
 def _concluded(sentences: list[str], read: Reader) -> str | None:
     """With no cue, the answer is in the last sentence. Reasoning that was cut off has none."""
     if not sentences or _REFUSAL.search(sentences[-1]):
         return None
+    if len(sentences) > 1 and _finished(sentences[-1]) and not read(sentences[-1]) and _settles(sentences[-2]):
+        sentences = sentences[:-1]  # a sign-off, such as "I hope this helps!"
     last = sentences[-1]
-    mentions = read(last)
-    finished = last.endswith((".", "!", "。")) or (bool(mentions) and _is_bare(last, mentions[0]))
-    if len(sentences) > 1 and not finished and not (mentions and _CONCLUSION.match(last)):
+    if not (mentions := read(last)):
         return None
-    listed = any(_rivals(a, b, read) for a, b in pairwise(sentences[-2:]))
-    return None if listed else _single([last], read)
+    if len(sentences) > 1:
+        ends_on_it = not _WORD.search(last, mentions[0].end) and (_leads(last, mentions[0]) or _SOLVED.match(last))
+        if not (_finished(last) or _CONCLUSION.match(last) or ends_on_it) or _rivals(sentences[-2], last, read):
+            return None
+    return _single([last], read)
 
 
-def _is_bare(sentence: str, mention: Mention) -> bool:
-    """An answer on its own, or as an entry of a list: "6.", "B) Paris"."""
-    rest = sentence[mention.end :]
-    return _leads(sentence, mention) and (
-        not _WORD.search(rest) or sentence[mention.end - 1 :].startswith(")") or rest[0] in ".):"
-    )
+def _finished(sentence: str) -> bool:
+    return sentence.endswith((".", "!", "。", "।"))
+
+
+def _settles(sentence: str) -> bool:
+    return "=" in sentence or bool(_CONCLUSION.match(sentence))
 
 
 def _rivals(first: str, second: str, read: Reader) -> bool:
@@ -127,7 +129,10 @@ def _rivals(first: str, second: str, read: Reader) -> bool:
         return False
     if _ALTERNATIVE.match(second[: theirs[0].start]):
         return True
-    return _is_bare(first, ours[0]) and _is_bare(second, theirs[0])
+    if "=" in first + second or not (_leads(first, ours[0]) and _leads(second, theirs[0])):
+        return False
+    same_unit = _WORD.findall(first, ours[0].end) == _WORD.findall(second, theirs[0].end)
+    return same_unit or bool(_LABEL.match(first) and _LABEL.match(second))
 
 
 def _single(sentences: list[str], read: Reader) -> str | None:

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import sacrebleu
+from hypothesis import given
+from hypothesis import strategies as st
+from rouge_score.rouge_scorer import RougeScorer
+
+from flan.errors import FlanError
+from flan.scoring.metrics import aggregate, get_metric
+
+WORDS = ["the", "cats", "Cat", "running", "runs", "don't", "U.S.", "3.5", "café", "“so”", "x_y", "well-known", "5µm"]
+sentences = st.lists(st.sampled_from(WORDS), max_size=12).map(" ".join)
+references = st.lists(sentences.filter(bool), min_size=2, max_size=2)
+
+
+@pytest.mark.parametrize("text", ["नमस्ते दुनिया कैसे हो", "Привет, мой старый мир", "今天天气很好", "مرحبا بك في العالم"])
+@pytest.mark.parametrize("metric", ["rouge_l", "f1", "exact_match", "bleu", "chrf"])
+def test_identical_non_latin_text_scores_100(metric, text):
+    assert get_metric(metric).judge(text, [text]).score == pytest.approx(100)
+
+
+@pytest.mark.parametrize("metric", ["rouge_l", "f1"])
+def test_non_latin_text_is_compared_by_word_or_character(metric):
+    assert get_metric(metric).judge("काम करो", ["कम करो"]).score == 50  # the vowel sign makes another word
+    assert get_metric(metric).judge("今天很好", ["明天很好"]).score == 75
+
+
+@given(sentences, references)
+def test_rouge_equals_rouge_score_on_english(output, answers):
+    expected = RougeScorer(["rougeL"], use_stemmer=True).score_multi(answers, output)["rougeL"].fmeasure
+    assert get_metric("rouge_l").judge(output, answers).score == pytest.approx(100 * expected)
+
+
+@pytest.mark.parametrize(("metric", "library"), [("bleu", sacrebleu.corpus_bleu), ("chrf", sacrebleu.corpus_chrf)])
+@given(rows=st.lists(st.tuples(sentences, references), min_size=1, max_size=6))
+def test_corpus_scores_equal_sacrebleu(metric, library, rows):
+    outputs, answers = zip(*rows, strict=True)
+    means = np.mean([get_metric(metric).judge(*row).stats for row in rows], axis=0)
+    expected = library(outputs, list(zip(*answers, strict=True))).score
+    assert aggregate(metric, np.tile(means, (3, 2, 1)), len(rows)) == pytest.approx(np.full((3, 2), expected))
+
+
+def test_the_best_reference_counts():
+    assert get_metric("f1").judge("a red fox", ["dog", "the fox"]).score == pytest.approx(200 / 3)
+    assert get_metric("exact_match").judge("NYC", ["New York", "nyc"]).score == 100
+
+
+def test_last_word_is_the_first_word_of_the_continuation():
+    scores = [get_metric("last_word").judge(output, [" door"]).score for output in (' door," she said', "doors", "")]
+    assert scores == [100, 0, 0]
+
+
+def test_triggers_name_the_form_of_the_answer():
+    assert "A through C" in get_metric("letter").trigger(["x", "y", "z"])
+    assert "arabic numerals" in get_metric("number").trigger()
+
+
+def own(tmp_path, source):
+    (tmp_path / "mine.py").write_text(source)
+    return get_metric(f"{tmp_path}/mine.py:score")
+
+
+def test_a_users_metric(tmp_path):
+    metric = own(tmp_path, "def score(output, answers, options):\n return output in answers + options or None")
+    assert [metric.judge(output, ["a"], ["b"]).score for output in "abc"] == [100, 100, 0]
+    assert metric.judge("c", ["a"]).prediction is None
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("def scores(output, answers): pass", 'Did you mean "scores"'),
+        ("def score(:", "cannot be imported"),
+        ("def score(output): return 1", r"function\(output, answers\)"),
+        ("def score(output, answers): return 101", "from 0 to 100"),
+        ("def score(output, answers): return float('nan')", "from 0 to 100"),
+        ("def score(output, answers): return '5'", "from 0 to 100"),
+    ],
+)
+def test_a_faulty_metric_is_explained(tmp_path, source, message):
+    with pytest.raises(FlanError, match=message):
+        own(tmp_path, source).judge("a", ["a"])
+
+
+@pytest.mark.parametrize(("name", "message"), [("rouge", 'Did you mean "rouge_l"'), ("absent.py:f", "no such file")])
+def test_an_unknown_metric_is_explained(name, message):
+    with pytest.raises(FlanError, match=message):
+        get_metric(name)
