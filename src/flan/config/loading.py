@@ -76,6 +76,8 @@ def explain(error: ValidationError, model: type[BaseModel], where: str) -> list[
             cause = found["msg"].removeprefix("Value error, ")
         elif found["type"] == "model_type":
             cause = f"should hold `key: value` lines, not {found['input']!r:.80}."
+        elif location[-1:] == ("server",):  # a URL may hold credentials
+            cause = found["msg"]
         else:
             cause = f"{found['msg']}, not {found['input']!r:.80}."
         problems.append(": ".join([where, ".".join(map(str, location)), cause] if location else [where, cause]))

@@ -13,6 +13,11 @@ class Pair(NamedTuple):
     context: Tokens
     continuation: Tokens
 
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        """What a causal model reads: nothing is predicted from the last token."""
+        return (*self.context, *self.continuation[:-1])
+
 
 class Likelihood(NamedTuple):
     logprob: float  # summed over the continuation
@@ -41,3 +46,15 @@ class Request:
 class Reply(NamedTuple):
     text: str  # without the stop string or end token
     cut_off: bool  # ran into max_new_tokens
+    tokens: tuple[int, ...] = ()  # as chosen, with any stop string or end token
+
+
+def before_stop(text: str, stop: Sequence[str]) -> str | None:
+    """The text before its first stop string, or None. White space that opens a reply does not stop it.
+
+    >>> before_stop("\\nyes\\nQ:", ["\\n"]), before_stop("\\nyes", ["\\n"])
+    ('\\nyes', None)
+    """
+    opening = len(text) - len(text.lstrip())
+    found = [at for string in stop if (at := text.find(string, 0 if string.strip() else opening)) >= 0]
+    return text[: min(found)] if found else None

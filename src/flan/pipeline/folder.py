@@ -17,6 +17,7 @@ _OURS = ("folds", "records", "studies", "results.json", "report.html", CONFIG)
 _LIBRARIES = ("flan-pipeline", "torch", "transformers", "peft", "datasets", "accelerate", "trl")
 # These say where things are or how fast to work, and change no result.
 _FREE = ("output_dir", "hub_mirror", "catalog", "mixture.workers")
+_FREE += ("eval.concurrency", "eval.retries", "eval.request_timeout", "eval.api_key_env")
 
 
 def claim(

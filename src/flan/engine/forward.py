@@ -1,0 +1,161 @@
+"""Log-probabilities of continuations, through the forest wherever it is exact."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flan.engine import padded
+from flan.engine.attention import IMPLEMENTATION, Blocks, Layout, Ragged, run_flat
+from flan.engine.forest import groves, plant
+from flan.engine.requests import Likelihood, Pair
+
+
+class Forward:
+    """Chooses a path from the model's config; `verify` then confirms it on one small batch."""
+
+    def __init__(self, model: Any, max_length: int = 1024) -> None:
+        self.model = model
+        self.core = model.get_base_model() if hasattr(model, "get_base_model") else model  # without PEFT's wrapper
+        self.reason = _obstacle(self.core, max_length)
+        self.layout: Layout | None = None if self.reason else Blocks
+        if self.layout:
+            self.core.set_attn_implementation(IMPLEMENTATION)
+        self._alone = _rescales_positions(self.core.config.get_text_config(), max_length)
+
+    @property
+    def path(self) -> str:
+        return "forest" if self.layout else "padded"
+
+    @property
+    def device(self) -> torch.device:
+        device = next(self.model.parameters()).device
+        return torch.device("cuda", torch.cuda.current_device()) if device.type == "meta" else device
+
+    @property
+    def pack_tokens(self) -> int:
+        """A good size for one call: a CPU wants activations in its cache, a GPU wants large products."""
+        return 1 if self._alone else 1024 if self.device.type == "cpu" else 8192
+
+    def __call__(self, pairs: Sequence[Pair], wrapped: Any = None) -> Tensor:
+        """The float32 log-probability of each continuation token, flat, from one call of `wrapped`."""
+        logits, rows, targets = self._logits(pairs, wrapped)
+        return logits.log_softmax(-1, dtype=torch.float32)[rows, targets]
+
+    @torch.inference_mode()
+    def likelihoods(self, pairs: Sequence[Pair]) -> list[Likelihood]:
+        logits, rows, targets = self._logits(pairs)
+        parts = logits.split(16 if logits.is_cpu else 1024)  # the float32 copy stays small
+        top = logits.amax(-1)
+        top_logprob = torch.cat([part.log_softmax(-1, dtype=torch.float32).amax(-1) for part in parts])
+        behind = logits[rows, targets].float() - top[rows].float()
+        greedy = behind == 0
+        greedy[behind == 0] = logits[rows[greedy]].argmax(-1) == targets[greedy]  # a tie goes to the lowest id
+        starts = np.cumsum([0] + [len(pair.continuation) for pair in pairs[:-1]])
+        totals = np.add.reduceat((top_logprob[rows] + behind).cpu().double().numpy(), starts)
+        firsts = np.logical_and.reduceat(greedy.cpu().numpy(), starts)
+        return list(map(Likelihood, totals.tolist(), firsts.tolist()))
+
+    def batches(self, pairs: Sequence[Pair], tokens: int) -> list[list[int]]:
+        """Indices of pairs, grouped into calls of about `tokens` computed tokens."""
+        if self.layout:
+            return groves([pair.inputs for pair in pairs], tokens)
+        if not self.core.config.is_encoder_decoder:
+            return padded.batches([len(pair.inputs) for pair in pairs], tokens)
+        questions: dict[tuple[int, ...], list[int]] = {}
+        for index, pair in enumerate(pairs):
+            questions.setdefault(tuple(pair.context), []).append(index)
+        members = list(questions.values())
+        sizes = [len(question) + sum(len(pairs[i].continuation) for i in of) for question, of in questions.items()]
+        return [[index for question in batch for index in members[question]] for batch in padded.batches(sizes, tokens)]
+
+    @torch.no_grad()
+    def verify(self, wrapped: Any = None) -> None:
+        """Keep the fastest layout whose logits equal the padded forward's, to rounding."""
+        if not self.layout:
+            return
+        training = self.model.training
+        self.model.eval()
+        pairs = _probe(self.core.config.get_text_config().vocab_size)
+        self.layout = None
+        expected = self._logits(pairs, wrapped)[0]
+        half = self.core.dtype != torch.float32 or expected.dtype != torch.float32
+        dropout = training and getattr(
+            self.core.config, "attention_dropout", getattr(self.core.config, "attn_pdrop", 0)
+        )
+        layouts: list[Layout] = [Ragged, Blocks] if self.device.type == "cuda" and half and not dropout else [Blocks]
+        tolerance = (0.06 if half else 1e-2 if expected.is_cuda else 1e-4) * expected.float().norm()
+        self.layout = next((x for x in layouts if self._error(x, pairs, expected, wrapped) <= tolerance), None)
+        if not self.layout:
+            self.reason = "the forest did not match the padded forward on a test batch"
+        self.model.train(training)
+
+    def _error(self, layout: Layout, pairs: Sequence[Pair], expected: Tensor, wrapped: Any) -> float:
+        self.layout = layout
+        try:
+            logits, rows, _ = self._logits(pairs, wrapped)
+            return float((logits[rows].float() - expected.float()).norm())
+        except (RuntimeError, TypeError, ValueError, IndexError):  # this model or GPU cannot run the layout
+            return float("inf")
+
+    def _logits(self, pairs: Sequence[Pair], wrapped: Any = None) -> tuple[Tensor, Tensor, Tensor]:
+        """Logits [distinct positions, vocabulary], and for each continuation token its row there and its id."""
+        device = self.device
+        targets = torch.tensor([token for pair in pairs for token in pair.continuation], device=device)
+        if self.core.config.is_encoder_decoder:
+            logits = padded.seq2seq_logits(self.model, wrapped or self.model, pairs, device)
+        elif not self.layout:
+            logits = padded.causal_logits(self.core, wrapped or self.model, pairs, device)
+        else:
+            forest = plant([pair.inputs for pair in pairs])
+            asked = [path[len(pair.context) - 1 :] for pair, path in zip(pairs, forest.paths, strict=True)]
+            arrays = (forest.tokens, forest.positions, *np.unique(np.concatenate(asked), return_inverse=True))
+            tokens, positions, keep, rows = (torch.from_numpy(array).to(device) for array in arrays)
+            return run_flat(wrapped or self.model, tokens, positions, keep, self.layout(forest, device)), rows, targets
+        return logits, torch.arange(len(targets), device=device), targets
+
+
+def _obstacle(model: Any, max_length: int) -> str:
+    """Why the forest would not be exact for this model; empty if it would."""
+    config = model.config.get_text_config()
+    kinds = set(getattr(config, "layer_types", None) or ["sliding_attention"])
+    window = getattr(config, "sliding_window", None) or getattr(config, "attention_chunk_size", None) or max_length
+    obstacles = {
+        "it is an encoder-decoder": model.config.is_encoder_decoder,
+        "its attention is capped": getattr(config, "attn_logit_softcapping", None),
+        f"its attention window of {window} tokens is under max_length": (
+            kinds != {"full_attention"} and window < max_length
+        ),
+        "it has layers that are not attention": (
+            kinds - {"full_attention", "sliding_attention"} or getattr(model, "_is_stateful", False)
+        ),
+        "its positions are scaled by the longest input": _rescales_positions(config, max_length),
+        "its attention cannot be replaced": not (
+            model.is_backend_compatible()
+            and padded.keeps_logits(model)
+            and config._attn_implementation in ("sdpa", IMPLEMENTATION)
+            and not getattr(config, "alibi", False)
+        ),
+    }
+    return next((reason for reason, applies in obstacles.items() if applies), "")
+
+
+def _rescales_positions(config: Any, max_length: int) -> bool:
+    """Dynamic and LongRoPE change their frequencies once any sequence in a batch passes a threshold."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") not in ("dynamic", "longrope"):
+        return False
+    return bool(max_length > rope.get("original_max_position_embeddings", config.max_position_embeddings))
+
+
+def _probe(vocabulary: int) -> list[Pair]:
+    """Two trees, one of them branching twice."""
+    ids = np.random.default_rng(0).integers(min(10, vocabulary - 1), min(vocabulary, 5000), 40).tolist()
+    return [
+        Pair(ids[:6], ids[6:10]),
+        Pair(ids[:6], ids[10:14]),
+        Pair(ids[:2] + ids[14:18], ids[18:22]),
+        Pair(ids[22:25], ids[25:31]),
+    ]

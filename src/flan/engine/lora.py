@@ -1,0 +1,68 @@
+"""peft's LoRA layer in fewer passes over memory: the low-rank update is added in place, in the base's precision."""
+
+from typing import Any
+
+import torch
+from peft.tuners.lora import Linear
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+
+def speed_up(model: nn.Module) -> None:
+    """Weights, their names and what is saved stay as peft has them."""
+    for module in model.modules():
+        if type(module) is Linear and type(module.base_layer) in (nn.Linear, Conv1D):
+            module.__class__ = _FusedLinear
+
+
+class _FusedLinear(Linear):
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if args or kwargs or not self._is_plain(x):
+            return super().forward(x, *args, **kwargs)
+        name, base = self.active_adapters[0], self.base_layer
+        weight = base.weight.T if self.fan_in_fan_out else base.weight
+        down, up = self.lora_A[name].weight, self.lora_B[name].weight
+        flat = _Product.apply(x.reshape(-1, x.shape[-1]), weight, base.bias, down, up, self.scaling[name])
+        return flat.view(*x.shape[:-1], -1)
+
+    def _is_plain(self, x: Tensor) -> bool:
+        """One ordinary adapter on a frozen layer, with no weight sharded by ZeRO-3 or FSDP."""
+        active, base = self.active_adapters, self.base_layer
+        if self.disable_adapters or self.merged or self.lora_variant or len(active) != 1:
+            return False
+        if active[0] not in self.lora_A or (self.training and type(self.lora_dropout[active[0]]) is not nn.Identity):
+            return False
+        down, up = self.lora_A[active[0]], self.lora_B[active[0]]
+        return (
+            type(down) is type(up) is nn.Linear
+            and type(down.weight) is type(base.weight) is nn.Parameter
+            and not hasattr(down.weight, "ds_id")
+            and up.bias is None
+            and not base.weight.requires_grad
+            and not (base.bias is not None and base.bias.requires_grad)
+            and x.dtype == base.weight.dtype
+            and x.dtype != torch.float16  # its gradients would overflow before the loss scale is removed
+            and not (torch.is_autocast_enabled(x.device.type) and x.dtype == torch.float32)
+        )
+
+
+class _Product(torch.autograd.Function):
+    """x W' + b + scale (x A') B'"""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, down: Tensor, up: Tensor, scale: float
+    ) -> Any:
+        down, up = down.to(x.dtype), (up * scale).to(x.dtype)
+        low = x @ down.T
+        ctx.save_for_backward(x, weight, down, up, low)
+        ctx.scale = scale
+        return nn.functional.linear(x, weight, bias).addmm_(low, up.T)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Any:
+        x, weight, down, up, low = ctx.saved_tensors
+        grad = grads[0]
+        grad_low = grad @ up
+        grad_x = (grad @ weight).addmm_(grad_low, down) if ctx.needs_input_grad[0] else None
+        return grad_x, None, None, grad_low.T @ x, (low.T @ grad).T * ctx.scale, None

@@ -1,0 +1,164 @@
+import random
+
+import pytest
+import tiny
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from peft import LoraConfig, get_peft_model
+
+from flan.engine import attention
+from flan.engine.engine import Engine
+from flan.engine.forest import groves, plant
+from flan.engine.forward import Forward
+from flan.engine.lora import speed_up
+from flan.engine.requests import Pair
+
+LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4, "factor": 2.0}
+MODELS = {
+    "llama": ("llama", {}, "forest"),
+    "qwen2": ("qwen2", {}, "forest"),
+    "gpt2": ("gpt2", {}, "forest"),
+    "mistral, long window": ("mistral", {"sliding_window": 4096}, "forest"),
+    "mistral, short window": ("mistral", {"sliding_window": 8}, "padded"),
+    "gemma2": ("gemma2", {"_attn_implementation": "eager", "attn_logit_softcapping": 2.0}, "padded"),
+    "bloom": ("bloom", {}, "padded"),
+}
+sequences = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=8), min_size=1, max_size=12)
+
+
+def sharp(kind, **settings):
+    """Large weights, so that attending to the wrong token shows."""
+    return tiny.model(kind, **({} if kind == "t5" else {"initializer_range": 0.2}), **settings)
+
+
+def some_pairs():
+    rng = random.Random(0)
+
+    def tokens(low, high):
+        return [rng.randrange(5, 500) for _ in range(rng.randint(low, high))]
+
+    shots = tokens(90, 90)
+    questions = [shots + tokens(3, 30) for _ in range(3)] + [tokens(1, 150) for _ in range(4)] + [[7]]
+    pairs = [Pair(question, tokens(1, 5)) for question in questions for _ in range(rng.randint(1, 3))]
+    return [*pairs, pairs[0], Pair(shots[:10], shots[10:14])]
+
+
+def alone(model, pair):
+    context, continuation = torch.tensor([pair.context]), torch.tensor([pair.continuation])
+    if model.config.is_encoder_decoder:
+        logits = model(input_ids=context, labels=continuation).logits[0]
+    else:
+        logits = model(input_ids=torch.cat([context, continuation], 1)).logits[0, len(pair.context) - 1 : -1]
+    return logits.log_softmax(-1).gather(1, continuation.T)[:, 0]
+
+
+def with_gradients(model, logprobs):
+    weights = torch.linspace(0.5, 1.5, len(logprobs)) / len(logprobs)
+    return logprobs, torch.autograd.grad(logprobs @ weights, [p for p in model.parameters() if p.requires_grad])
+
+
+@pytest.mark.parametrize(("kind", "settings", "path"), [*MODELS.values(), ("t5", {}, "padded")], ids=[*MODELS, "t5"])
+def test_log_probabilities_and_gradients_equal_one_sequence_at_a_time(kind, settings, path):
+    model, pairs = sharp(kind, **settings), some_pairs()
+    each = [alone(model, pair) for pair in pairs]
+    expected = with_gradients(model, torch.cat(each))
+    forward = Forward(model, 256)
+    forward.verify()
+    assert forward.path == path
+    assert bool(forward.reason) == (path == "padded")
+    torch.testing.assert_close(with_gradients(model, forward(pairs)), expected, atol=1e-4, rtol=1e-4)
+    scored = Engine(model, tiny.tokenizer(), 256).score(pairs)
+    assert [found.logprob for found in scored] == pytest.approx([x.sum().item() for x in each], abs=2e-4)
+
+
+def test_positions_scaled_by_the_longest_input_are_scored_alone():
+    rope = LONGROPE | {"original_max_position_embeddings": 64, "rope_theta": 10000.0}
+    model, pairs = sharp("llama", rope_parameters=rope, max_position_embeddings=256), some_pairs()
+    expected = [alone(model, pair).sum().item() for pair in pairs]
+    engine = Engine(model, tiny.tokenizer(), 256)
+    assert engine.path == "padded"
+    assert [found.logprob for found in engine.score(pairs)] == pytest.approx(expected, abs=2e-4)
+
+
+def test_a_model_that_ignores_the_layout_is_caught_at_load():
+    model = sharp("llama")
+    model.model.register_forward_pre_hook(lambda _, a, kw: (a, kw | {"position_ids": None}), with_kwargs=True)
+    forward = Forward(model)
+    assert forward.path == "forest"
+    forward.verify()
+    assert (forward.path, "did not match" in forward.reason) == ("padded", True)
+
+
+def test_sequences_too_long_for_plain_products_take_the_fused_kernel():
+    model = sharp("llama", max_position_embeddings=4096)
+    pair = Pair([5 + i % 400 for i in range(2200)], [9, 10])
+    torch.testing.assert_close(Forward(model, 4096)([pair]), alone(model, pair), atol=1e-4, rtol=1e-4)
+
+
+def test_segments_for_the_variable_length_kernel_describe_the_forest(monkeypatch):
+    """The kernel needs CUDA, so this stands in its documented meaning: causal, aligned at the bottom right."""
+
+    def kernel(query, key, value, q_bounds, k_bounds, *_, scale, **__):
+        outputs = []
+        for i in range(len(q_bounds) - 1):
+            q, k, v = (
+                x[b[i] : b[i + 1]].transpose(0, 1) for x, b in ((query, q_bounds), (key, k_bounds), (value, k_bounds))
+            )
+            mask = torch.ones(q.shape[1], k.shape[1], dtype=torch.bool).tril(k.shape[1] - q.shape[1])
+            attend = torch.nn.functional.scaled_dot_product_attention
+            outputs.append(attend(q, k, v, mask, scale=scale, enable_gqa=True).transpose(0, 1))
+        return torch.cat(outputs)
+
+    monkeypatch.setattr(attention.varlen, "varlen_attn", kernel)
+    forward, pairs = Forward(sharp("llama")), some_pairs()
+    expected = forward(pairs)
+    forward.layout = attention.Ragged
+    torch.testing.assert_close(forward(pairs), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_half_precision_on_a_gpu_takes_the_variable_length_kernel():
+    model, pairs = tiny.model("llama", hidden_size=256, head_dim=64), some_pairs()
+    expected = torch.cat([alone(model, pair) for pair in pairs])
+    forward = Forward(model.to("cuda", torch.bfloat16))
+    forward.verify()
+    assert forward.layout is attention.Ragged
+    torch.testing.assert_close(forward(pairs).cpu(), expected, atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_fused_lora_equals_pefts(kind):
+    config = LoraConfig(
+        r=4, lora_alpha=12, target_modules="all-linear", init_lora_weights=False, fan_in_fan_out=kind == "gpt2"
+    )
+    model, pairs = get_peft_model(sharp(kind), config), some_pairs()
+    forward, names = Forward(model), list(model.state_dict())
+    expected = with_gradients(model, forward(pairs))
+    speed_up(model)
+    torch.testing.assert_close(with_gradients(model, forward(pairs)), expected, atol=2e-4, rtol=1e-3)
+    assert list(model.state_dict()) == names
+    with model.disable_adapter():
+        torch.testing.assert_close(forward(pairs), Forward(sharp(kind))(pairs))
+
+
+def test_greedy_says_whether_every_token_was_the_first_choice():
+    model = sharp("llama")
+    best = model.generate(torch.tensor([[5, 6, 7]]), max_new_tokens=3, do_sample=False)[0, 3:].tolist()
+    scored = Engine(model, tiny.tokenizer()).score([Pair([5, 6, 7], best), Pair([5, 6, 7], [*best[:2], best[2] + 1])])
+    assert [found.greedy for found in scored] == [True, False]
+
+
+@given(sequences)
+def test_a_forest_holds_each_prefix_once_and_nodes_see_their_ancestors(rows):
+    forest = plant(rows)
+    assert len(forest) == len({tuple(row[: end + 1]) for row in rows for end in range(len(row))})
+    for row, path in zip(rows, forest.paths, strict=True):
+        assert forest.tokens[path].tolist() == row
+        assert forest.positions[path].tolist() == list(range(len(row)))
+        assert [k for k in range(len(forest)) if k <= path[-1] < forest.ends[k]] == path.tolist()
+
+
+@given(sequences, st.integers(0, 20))
+def test_groves_hold_every_sequence_once(rows, nodes):
+    assert sorted(index for group in groves(rows, nodes) for index in group) == list(range(len(rows)))
