@@ -1,0 +1,143 @@
+"""Finds training rows that duplicate, or nearly duplicate, a scored row."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from flan.catalog.catalog import Catalog
+from flan.catalog.sources import MissingData
+from flan.catalog.tasks import Item, Task
+from flan.config.recipe import Recipe, held_out
+from flan.data.fingerprints import Hashes, N, among, grams, hashes, key, words
+
+_SHORTEST_PHRASE = 4  # words; a shorter field may be a label, a name or a constant of its Task
+_STOCK_SHARE, _STOCK_ROWS = 0.1, 4  # wording in more than both of these, of a Task's scored rows, is boilerplate
+_NEAR = 0.8  # share of a long field's words that must match a scored row of the same Task
+_PART = re.compile(r"\n|\\n|: ")
+_NONE = hashes([])
+
+
+class Row:
+    """The text of one row, without any Template's words."""
+
+    def __init__(self, texts: Iterable[str], options: Sequence[str] = (), answers: Sequence[str] = ()) -> None:
+        self._texts = [(text, words(text)) for text in texts]
+        self._answers = [] if options else [(text, words(text)) for text in answers]
+        self._options = options
+
+    @classmethod
+    def of(cls, task: Task, item: Item) -> "Row":
+        return cls(task.texts(item).values(), item.options, item.answers)
+
+    @cached_property
+    def whole(self) -> int:
+        return key(*(text for _, text in self._texts), *map(words, self._options))
+
+    @cached_property
+    def marks(self) -> Hashes:
+        """What no other Task's row may share: each 13-gram, and each field or main line of a few words or more."""
+        fields = self._texts + self._answers
+        phrases = hashes(key(phrase) for field in fields for phrase in _phrases(*field))
+        answers = (grams(text) for _, text in self._answers if len(text) >= N)
+        return np.concatenate([phrases, *self.passages, *answers])
+
+    @cached_property
+    def passages(self) -> list[Hashes]:
+        """The 13-grams of each long field."""
+        return [grams(text) for _, text in self._texts if len(text) >= N]
+
+    @cached_property
+    def rest(self) -> np.uint64:
+        """A hash of the short fields and the options."""
+        return np.uint64(key(*(text for _, text in self._texts if len(text) < N), *map(words, self._options)))
+
+
+def _phrases(text: str, whole: list[bytes]) -> list[list[bytes]]:
+    """A field, and its main lines: a question may be stored with a cue before it or its options after it."""
+    parts = _PART.split(text)
+    lines = [words(part) for part in parts if 5 * len(part) >= len(text)] if len(parts) > 1 else []
+    return [phrase for phrase in (whole, *lines) if len(phrase) >= _SHORTEST_PHRASE]
+
+
+class _Scored:
+    """The hashes of one Task's scored rows."""
+
+    def __init__(self, task: Task, items: Iterable[Item]) -> None:
+        self.wholes: set[int] = set()
+        marks, passages = [], []
+        for item in items:
+            row = Row.of(task, item)
+            self.wholes.add(row.whole)
+            if not task.generated:  # all of a generated row's wording is stock
+                marks.append(np.unique(row.marks))
+                passages += [passage ^ row.rest for passage in row.passages]
+        found, rows = np.unique(np.concatenate([_NONE, *marks]), return_counts=True)
+        stock = rows > max(_STOCK_ROWS, _STOCK_SHARE * len(marks))
+        self.marks, self._stock = found[~stock], found[stock]
+        self._passages = np.sort(np.concatenate([_NONE, *passages]))
+
+    def nearly_holds(self, row: Row) -> bool:
+        """For a row of the same Task, which may well ask a new question about a scored row's passage."""
+        matched = False
+        for passage in row.passages:
+            own_words = ~_covered(among(self._stock, passage))
+            shared = own_words & _covered(among(self._passages, passage ^ row.rest))
+            if shared.sum() < _NEAR * own_words.sum():
+                return False
+            matched |= shared.any()
+        return matched
+
+
+def _covered(found: np.ndarray) -> np.ndarray:
+    """From n-grams to the words in them."""
+    return np.convolve(found, np.ones(N, bool))
+
+
+class Leaks:
+    """The dev and eval rows of some Tasks, to check training rows against."""
+
+    def __init__(self, tasks: Iterable[Task]) -> None:
+        self.unchecked: dict[str, str] = {}  # Task -> why its rows could not be read
+        self._scored: dict[str, _Scored] = {}
+        for task in tasks:
+            try:
+                splits = (task.items(split) for split in ("dev", "eval") if task.has(split))
+                self._scored[task.name] = _Scored(task, (item for items in splits for item in items))
+            except MissingData as error:
+                self.unchecked[task.name] = str(error)
+        self._names = list(self._scored)
+        marks = [scored.marks for scored in self._scored.values()]
+        merged = np.concatenate([_NONE, *marks])
+        order = merged.argsort()
+        self._marks = merged[order]
+        self._owners = np.repeat(np.arange(len(marks), dtype=np.int32), [len(part) for part in marks])[order]
+
+    def find(self, text: str) -> str | None:
+        """The scored Task that free text, such as a prompt, takes a row from."""
+        return next(iter(self._sharing(Row([text]))), None)
+
+    def of(self, task: Task, item: Item) -> list[str]:
+        """Every scored Task that a training row leaks."""
+        row = Row.of(task, item)
+        found = {name for name, scored in self._scored.items() if row.whole in scored.wholes}
+        for name in () if task.generated else self._sharing(row):
+            if name != task.name or self._scored[name].nearly_holds(row):
+                found.add(name)
+        return sorted(found)
+
+    def _sharing(self, row: Row) -> list[str]:
+        shared = row.marks[among(self._marks, row.marks)]
+        if not len(shared):
+            return []
+        spans = zip(self._marks.searchsorted(shared), self._marks.searchsorted(shared, "right"), strict=True)
+        return [self._names[owner] for owner in sorted({owner for a, b in spans for owner in self._owners[a:b]})]
+
+
+def scored_tasks(recipe: Recipe, catalog: Catalog, fold: str, trained: Iterable[Task] = ()) -> list[Task]:
+    """The Tasks that are held out or named for evaluation; with none, every Task the model might be scored on."""
+    clusters = [*held_out(fold), *recipe.eval.clusters]
+    if clusters or recipe.eval.tasks:
+        return catalog.select(recipe.eval.tasks, clusters)
+    return [*trained, *(task for task in catalog.tasks.values() if task.eval_only)]

@@ -1,0 +1,85 @@
+"""The rows that each Task may contribute: capped, checked for leaks, and parked on disk until they are drawn."""
+
+import pickle
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from flan.catalog.catalog import Catalog
+from flan.catalog.sources import MissingData
+from flan.catalog.tasks import Item, Task
+from flan.config.recipe import Recipe
+from flan.data import shares
+from flan.data.leaks import Leaks, scored_tasks
+from flan.errors import FlanError
+from flan.storage import digest
+
+
+@dataclass(frozen=True)
+class Pool:
+    task: Task
+    rows: int  # after the leak check
+    reasoned: bool  # some row has a rationale
+    leaks: Counter[str]  # rows dropped, by the scored Task they match
+    dropped: Counter[str]  # rows dropped, by reason
+    content: str  # a hash of the rows and Templates
+    path: Path
+
+    def items(self) -> list[Item]:
+        items: list[Item] = pickle.loads(self.path.read_bytes())
+        return items
+
+
+def gather(
+    recipe: Recipe, catalog: Catalog, fold: str, scratch: Path
+) -> tuple[list[Pool], dict[str, str], dict[str, str]]:
+    """The Pools; the Tasks that were skipped, with the reason; and likewise the scored Tasks that went unchecked."""
+    config = recipe.mixture
+    tasks = shares.candidates(recipe, catalog, fold)
+    sizes, skipped = _sizes(tasks)
+    if named := [name for name in config.tasks if name in skipped]:
+        raise FlanError(*(f'mixture.tasks: cannot train on "{name}": {skipped[name]}' for name in named))
+    if not sizes:
+        reasons = [f"  {name}: {why}" for name, why in skipped.items()]
+        raise FlanError("No Task in the Mixture has training rows.", *reasons)
+    tasks = shares.thin([task for task in tasks if task.name in sizes], config.tasks_per_cluster, recipe.seed)
+    leaks = Leaks(scored_tasks(recipe, catalog, fold, tasks) if config.leak_check else ())
+    rates = {task.name: shares.rate(config, task, sizes[task.name]) for task in tasks}
+    likely = shares.allocate(config, rates, {task.name for task in tasks if task.has_rationale})
+    pools = []
+    for number, task in enumerate(tasks):
+        # A small Mixture need not read up to the cap: only enough to set the Task's rate and to cover its draws.
+        enough = config.cap if config.balance_labels else config.rate_max + 2 * sum(likely[task.name].values())
+        items = task.items("train", limit=min(config.cap, enough), seed=recipe.seed)
+        pools.append(_pool(task, items, leaks, scratch / f"{number}.rows"))
+    return pools, skipped, leaks.unchecked
+
+
+def _sizes(tasks: list[Task]) -> tuple[dict[str, int], dict[str, str]]:
+    sizes, skipped = {}, {}
+    for task in tasks:
+        try:
+            if task.has("train") and (size := task.size("train")):
+                sizes[task.name] = size
+            else:
+                skipped[task.name] = "no training rows are available"
+        except MissingData as error:
+            skipped[task.name] = str(error)
+    return sizes, skipped
+
+
+def _pool(task: Task, items: list[Item], leaks: Leaks, path: Path) -> Pool:
+    matches = [leaks.of(task, item) for item in items]
+    kept = [item for item, matched in zip(items, matches, strict=True) if not matched]
+    path.write_bytes(pickle.dumps(kept))
+    rows = [(item.id, dict(item.fields), item.options, item.answers, item.rationale) for item in kept]
+    templates = [(template.name, template.path.read_bytes()) for template in task.templates]
+    return Pool(
+        task=task,
+        rows=len(kept),
+        reasoned=any(item.rationale for item in kept),
+        leaks=Counter(name for matched in matches for name in matched),
+        dropped=Counter(leak=len(items) - len(kept)) + task.dropped,
+        content=digest(task.name, task.cluster, templates, rows),
+        path=path,
+    )

@@ -1,0 +1,214 @@
+"""The one road from a row to tokens, for training, evaluation and preview."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from hashlib import blake2b
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+from flan.catalog.tasks import Item, Task
+from flan.catalog.templates import Rendered, Template
+from flan.data import layout
+from flan.data.bare import BareTemplate
+from flan.data.encoding import DELIMITER, Encoder, Ids
+from flan.data.layout import STEP_BY_STEP, Layout, Style
+from flan.errors import FlanError
+
+__all__ = ["DELIMITER", "STEP_BY_STEP", "Example", "Prompter", "exemplars"]
+
+_SHORTEST_CUT = 16  # characters; a field cut to less says nothing
+_PASSAGE = 300  # characters; a shorter field is taken for a question, and is cut only if it is the row's longest
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """`prompt + target` is the training text. It is the same for every model; a chat template shows only in the ids."""
+
+    task: str
+    cluster: str
+    template: str
+    item: str
+    prompt: str
+    target: str
+    answers: tuple[str, ...]
+    options: tuple[str, ...]
+    shots: int  # exemplars really shown
+    truncated: bool  # a field was shortened
+    prompt_ids: Ids
+    target_ids: Ids  # ends in one EOS or end-of-turn token
+    choices: tuple[tuple[Ids, Ids], ...]  # a context and a continuation for each option
+    choice_texts: tuple[tuple[str, str], ...]
+
+
+class Prompter:
+    """Without an Encoder it gives text alone, of any length. `dropped` counts the rows left out, by reason."""
+
+    def __init__(self, encoder: Encoder | None, seed: int = 0) -> None:
+        self.encoder, self.seed = encoder, seed
+        self.dropped: Counter[str] = Counter()
+
+    def examples(
+        self,
+        task: Task,
+        template: Template | BareTemplate,
+        items: Iterable[Item],
+        *,
+        exemplars: Sequence[Item] = (),
+        style: Style = "direct",
+        show_options: bool = True,
+        trigger: str = STEP_BY_STEP,
+        reserve: int = 0,
+        with_choices: bool = False,
+    ) -> list[Example]:
+        """Every prompt starts with the same exemplars, except where one is the item itself or does not fit.
+
+        `reserve` is room for a generated answer, and takes the place of the target's own length.
+        """
+        show_options = show_options and style != "channel"
+        writer = _Writer(self.encoder, self.seed, task, template, style, show_options, trigger, reserve, with_choices)
+        shots = [(shot, writer.exemplar(shot)) for shot in exemplars if template.applies(shot)]
+        examples = []
+        for item in items:
+            others = [text for shot, text in shots if shot.id != item.id and not _same_row(shot, item)]
+            if not template.applies(item):
+                self.dropped["template does not apply"] += 1
+            elif example := writer.example(item, others):
+                examples.append(example)
+            else:
+                self.dropped["too long"] += 1
+        return examples
+
+
+def exemplars(task: Task, shots: int, seed: int, cot: bool = False) -> list[Item]:
+    """One exemplar set for a Task and seed, from its training rows if it has any."""
+    if not shots:
+        return []
+    for split in ("train", "dev", "eval"):
+        if task.has(split):
+            drawn = task.items(split, limit=max(20 * shots, 200) if cot else shots, seed=seed)
+            if usable := [item for item in drawn if item.rationale or not cot]:
+                return usable[:shots]
+    fix = "Give it a `rationale`, or leave out few-shot chain of thought." if cot else "Give it a train or dev split."
+    raise FlanError(f'Task "{task.name}" has no rows to show as exemplars. {fix}')
+
+
+def _same_row(one: Item, other: Item) -> bool:
+    return one.fields == other.fields and one.options == other.options
+
+
+class _Draft(NamedTuple):
+    example: Example
+    excess: int  # tokens over the limit
+
+
+@dataclass(slots=True)
+class _Writer:
+    """Writes Examples for one Template in one style."""
+
+    encoder: Encoder | None
+    seed: int
+    task: Task
+    template: Template | BareTemplate
+    style: Style
+    show_options: bool
+    trigger: str
+    reserve: int
+    with_choices: bool
+
+    def exemplar(self, item: Item) -> str:
+        prompt, target, _ = self._lay_out(item, self._render(item))
+        return prompt + target + DELIMITER + ("\n" if self.template.kind == "bare" else "")  # MetaICL has 3 newlines
+
+    def example(self, item: Item, shots: list[str]) -> Example | None:
+        """Too long an Example loses whole exemplars first, then the ends of its long fields."""
+        rendered = self._render(item)
+        draft = self._draft(item, rendered, shots)
+        if draft.excess > 0 and shots:
+            shots = self._fitting(shots, room=-self._draft(item, rendered, []).excess)
+            while (draft := self._draft(item, rendered, shots)).excess > 0 and shots:
+                shots.pop()
+        return draft.example if draft.excess <= 0 else self._shortened(item, rendered, draft)
+
+    def _render(self, item: Item) -> Rendered:
+        row = f"{self.seed} {self.task.name} {item.id}"
+        order = sorted(range(len(item.options)), key=lambda option: blake2b(f"{row} {option}".encode()).digest())
+        return self.template.render(item, order, self.show_options)
+
+    def _lay_out(self, item: Item, rendered: Rendered) -> Layout:
+        if self.style == "cot":
+            return layout.chain_of_thought(rendered, self.template.kind, item.rationale, self.trigger)
+        return layout.channel(rendered) if self.style == "channel" else layout.direct(rendered, self.template.kind)
+
+    def _draft(self, item: Item, rendered: Rendered, shots: list[str], truncated: bool = False) -> _Draft:
+        prefix = "".join(shots)
+        prompt, target, choices = self._lay_out(item, rendered)
+        texts = tuple((prefix + context, text) for context, text in choices) if self.with_choices else ()
+        (prompt_ids, target_ids), *choice_ids = self._encode([(prefix + prompt, target), *texts])
+        example = Example(
+            task=self.task.name,
+            cluster=self.task.cluster,
+            template=self.template.name,
+            item=item.id,
+            prompt=prefix + prompt,
+            target=target,
+            answers=rendered.answers,
+            options=rendered.options,
+            shots=len(shots),
+            truncated=truncated,
+            prompt_ids=prompt_ids,
+            target_ids=[*target_ids, self.encoder.end_id] if self.encoder else [],
+            choices=tuple(choice_ids),
+            choice_texts=texts,
+        )
+        return _Draft(example, self._length(example) - self.encoder.max_length if self.encoder else 0)
+
+    def _encode(self, pairs: list[tuple[str, str]]) -> list[tuple[Ids, Ids]]:
+        if self.encoder is None:
+            return [([], [])]
+        encoded = []
+        for prompt, sharing in groupby(pairs, key=itemgetter(0)):
+            context, continuations = self.encoder.branch(prompt, map(itemgetter(1), sharing))
+            encoded += [(context, ids) for ids in continuations]
+        return encoded
+
+    def _length(self, example: Example) -> int:
+        """With choices or a reserve this ignores which answer is right, so the prompt gives nothing away."""
+        ranked = (len(context) + len(continuation) + 1 for context, continuation in example.choices)
+        return max([len(example.prompt_ids) + (self.reserve or len(example.target_ids)), *ranked])
+
+    def _fitting(self, shots: list[str], room: int) -> list[str]:
+        """The earliest exemplars that fit, so that prompts still start alike."""
+        assert self.encoder
+        kept = []
+        for shot, ids in zip(shots, self.encoder.continuation_ids(shots), strict=True):
+            if len(ids) <= room:
+                kept.append(shot)
+                room -= len(ids)
+        return kept
+
+    def _shortened(self, item: Item, whole: Rendered, draft: _Draft) -> Example | None:
+        texts = self.task.texts(item)
+        longest = max(map(len, texts.values()), default=0)
+        texts = {name: text for name, text in texts.items() if len(text) >= min(longest, _PASSAGE)}
+        while draft.excess > 0:
+            name = max(texts, key=lambda name: len(texts[name]), default="")
+            if len(texts.get(name, "")) <= _SHORTEST_CUT:
+                return None
+            texts[name] = _cut(texts[name], draft)
+            item = replace(item, fields={**item.fields, name: texts[name]})
+            short = self._render(item)
+            # A target may be made from a field too, and must stay whole.
+            rendered = whole._replace(prompt=short.prompt, option_prompts=short.option_prompts)
+            draft = self._draft(item, rendered, [], truncated=True)
+        return draft.example
+
+
+def _cut(text: str, draft: _Draft) -> str:
+    """Lose about the excess from the end, but at most half, so that two long fields shrink in turn."""
+    example = draft.example
+    per_token = len(example.prompt + example.target) / len(example.prompt_ids + example.target_ids)
+    keep = max(len(text) - 1 - int(draft.excess * per_token), len(text) // 2, _SHORTEST_CUT)
+    word_end = text.rfind(" ", max(keep - _SHORTEST_CUT, 1), keep + 1)
+    return text[: keep if word_end < 0 else word_end]

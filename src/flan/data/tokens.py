@@ -1,0 +1,90 @@
+"""Text to token ids: the tokenizer's own result, with each distinct word tokenized only once."""
+
+import copy
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+# A Unicode noncharacter. `literal` puts one inside text that spells a special token, and no token spans one.
+_BREAK = "\ufdd0"
+# Text is cut before each space that follows a visible character, so a run of whitespace stays whole.
+_WORD = re.compile(r"\s*+\S++(?:[^\S ]\s*+\S*+)*+|\s+")
+_SPANS_WORDS = re.compile(r"[^\s\ufffd] ")
+_PROBE = "It's 1 234.5,  (or) 'so' they 'll say.\n\n- a \n b:\tc . . 12 é e\u0301 你好 ，世界 \u00a0x ?\n"
+
+
+class TextTokenizer:
+    """Adds no BOS or EOS.
+
+    Instruction data repeats itself: Templates, exemplars and options recur, and so do words. Most tokenizers never
+    join two words, so looking words up gives the same ids several times faster. The others get the whole text.
+    """
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._encode = _plain_encode(tokenizer)
+        self._word = lru_cache(maxsize=2**19)(lambda word: tuple(self._encode(word)))
+        added = tokenizer.added_tokens_decoder.values()
+        specials = {*tokenizer.all_special_tokens, *(token.content for token in added if token.special)}
+        longest_first = sorted(specials, key=lambda token: (-len(token), token))
+        self.special = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self.by_word = self._keeps_words_apart(tokenizer)
+
+    def literal(self, text: str) -> str:
+        """`text`, marked so that `</s>` in a row is spelled out instead of ending the sequence."""
+        return self.special.sub(lambda found: found[0][0] + _BREAK + found[0][1:], text)
+
+    def ids(self, text: str) -> list[int]:
+        first, *rest = text.split(_BREAK)
+        ids = self._from_words(first) if self.by_word else self._encode(first)
+        for piece in rest:
+            ids += self.inside(piece)
+        return ids
+
+    def inside(self, text: str) -> list[int]:
+        """Ids for text that follows other text, without the space that sentencepiece puts at a start."""
+        for anchor in ("\n", "\0"):
+            before, together = self.ids(anchor), self.ids(anchor + text)
+            if together[: len(before)] == before:
+                return together[len(before) :]
+        return self.ids(text)
+
+    def after(self, context: str, text: str) -> list[int]:
+        """Ids that follow the context's own: those of the joined text, unless a token would straddle the join."""
+        if self.by_word:
+            context = _last_word(context)
+        before, together = self.ids(context), self.ids(context + text)
+        return together[len(before) :] if together[: len(before)] == before else self.inside(text)
+
+    def _from_words(self, text: str) -> list[int]:
+        return list(chain.from_iterable(map(self._word, _WORD.findall(text))))
+
+    def _keeps_words_apart(self, tokenizer: Any) -> bool:
+        spaced = (index for token, index in tokenizer.get_vocab().items() if re.search("[^Ġ▁ ][Ġ▁ ]", token))
+        if any(_SPANS_WORDS.search(tokenizer.decode([index])) for index in spaced):
+            return False
+        # Added tokens can swallow the whitespace beside them, and some normalizers mark the start of every call.
+        probe = _PROBE + "".join(f"a {token} b{token}\n" for token in tokenizer.get_added_vocab())
+        return self._from_words(probe) == self._encode(probe)
+
+
+def _last_word(text: str) -> str:
+    r"""
+    >>> _last_word("Is it  so? \n"), _last_word("Is it  so"), _last_word("so")
+    (' \n', '  so', 'so')
+    """
+    cut = text.rfind(" ")
+    while cut > 0 and text[cut - 1].isspace():
+        cut = text.rfind(" ", 0, cut)
+    return text[max(cut, 0) :]
+
+
+def _plain_encode(tokenizer: Any) -> Callable[[str], list[int]]:
+    if not tokenizer.is_fast:
+        return lambda text: tokenizer.encode(text, add_special_tokens=False, verbose=False)
+    backend = copy.deepcopy(tokenizer.backend_tokenizer)  # the original keeps the settings of its last call
+    backend.no_truncation()
+    backend.no_padding()
+    backend.encode_special_tokens = False
+    return lambda text: backend.encode(text, add_special_tokens=False).ids
