@@ -69,8 +69,8 @@ def resample(metric: str, stats: np.ndarray, seed: int) -> Resampled:
         block = flat[start : start + _BLOCK]
         sums[1:] += _weights(seed, start)[: len(block)].T @ block
     sums = sums.reshape(DRAWS + 1, *table.shape[1:])
-    scores = aggregate(metric, sums[..., :-1] / sums[..., -1:]).mean(axis=1)
-    return Resampled(float(scores[0]), scores[1:], aggregate(metric, np.nanmean(stats, axis=1)))
+    scores = aggregate(metric, sums[..., :-1] / sums[..., -1:], len(stats)).mean(axis=1)
+    return Resampled(float(scores[0]), scores[1:], aggregate(metric, np.nanmean(stats, axis=1), 1))
 
 
 def estimate(tasks: Sequence[Resampled], weights: Sequence[float] | None = None, seed: int = 0) -> Estimate:
@@ -126,6 +126,6 @@ def choose(dev_records: Iterable[Record]) -> tuple[str, str]:
             raise ValueError(f"Templates are chosen on dev rows, and {record.task} {record.item} is {record.split}")
         for rule in record.scores:
             candidates[rule != own_rule(record), record.template, rule, record.metric].append(stats_of(record, rule))
-    scores = {key: float(aggregate(key[-1], np.mean(rows, axis=0))) for key, rows in candidates.items()}
+    scores = {key: float(aggregate(key[-1], np.mean(rows, axis=0), len(rows))) for key, rows in candidates.items()}
     _, template, rule, _ = min(scores, key=lambda key: (-round(scores[key], 9), key))
     return template, rule

@@ -1,0 +1,71 @@
+// Building blocks. Strings only ever become text nodes, so nothing in the data is read as markup.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+
+function build(element, classes, children) {
+  element.classList.add(...classes.filter(Boolean));
+  for (const child of children.flat(Infinity)) {
+    if (child === null || child === undefined || child === false) continue;
+    if (child instanceof Node || typeof child !== "object") element.append(child);
+    else for (const [key, value] of Object.entries(child)) {
+      if (key === "style") Object.assign(element.style, value);
+      else if (key.startsWith("on")) element[key] = value;
+      else if (value !== false) element.setAttribute(key, value);
+    }
+  }
+  return element;
+}
+
+// h("td.num", {title: "a tooltip"}, "text", otherElement)
+function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  return build(document.createElement(tag), classes, children);
+}
+
+function svg(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, children);
+}
+
+const fill = (element, ...children) => (element.replaceChildren(), build(element, [], children));
+const unique = (values) => [...new Set(values)];
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const own = (object, key) => (Object.hasOwn(object, key) ? object[key] : undefined);
+const matching = (rows, like, ...keys) => rows.filter((row) => keys.every((key) => row[key] === like[key]));
+
+const fixed = (value) => (value === null || value === undefined ? "" : value.toFixed(1));
+const signed = (value) => (Math.abs(value) < 0.05 ? "" : value > 0 ? "+" : "−") + Math.abs(value).toFixed(1);
+const range = (estimate, format = fixed) => `${format(estimate.low)} to ${format(estimate.high)}`;
+const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+const listed = (names) => new Intl.ListFormat("en-GB").format(names);
+const compact = (n) => n.toLocaleString("en", Math.abs(n) < 1000 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 });
+
+const colour = (index) => `var(--c${index % 8})`;
+const modelColour = (model) => colour(data.models.indexOf(model) + (data.models.length === 1));
+const tint = (base, strength) => `color-mix(in srgb, ${base} ${Math.round(100 * strength)}%, var(--wash))`;
+const swatch = (name, color) => h("span", h("i.swatch", { style: { color } }), name);
+const tag = (text, warn) => h(warn ? "span.tag.warn" : "span.tag", text);
+
+// A header that starts with ">" belongs to a column of numbers.
+function table(headers, rows, selector = "table") {
+  const cell = (header) => (header?.[0] === ">" ? h("th.num", header.slice(1)) : h("th", header));
+  return h(selector, h("thead", h("tr", headers.map(cell))), h("tbody", rows));
+}
+
+// Buttons over a view that is drawn again when one is pressed.
+function tabbed(names, draw) {
+  const view = h("div");
+  const buttons = names.map((name) => h("button", { onclick: () => show(name) }, name));
+  function show(name) {
+    buttons.forEach((button, index) => button.setAttribute("aria-pressed", names[index] === name));
+    fill(view, draw(name));
+  }
+  show(names[0]);
+  return [names.length > 1 && h("div.tabs", buttons), view];
+}
+
+function section(name, title, explanation, ...content) {
+  const id = name.toLowerCase().replaceAll(" ", "-");
+  document.querySelector("nav").append(h("a", { href: `#${id}` }, name));
+  return h("section", { id }, h("h2", title), h("p.soft", explanation), content);
+}

@@ -1,0 +1,110 @@
+"""The matrix as a flat table, in Markdown, CSV or LaTeX."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from flan.report.results import Json
+
+_LABELS = ("mode", "exposure", "cluster", "task", "fold", "metric")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "[": "{[}", "*": "{*}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+
+
+def matrix_rows(results: Json) -> Iterator[Json]:
+    """Tasks, then their cluster's mean, then the mean of clusters. A mean of one thing is left out."""
+    for overall in results["overall"]:
+        clusters = _within(results["clusters"], overall, "mode", "exposure")
+        for cluster in clusters:
+            tasks = _within(results["tasks"], cluster, "mode", "exposure", "cluster", "fold")
+            yield from tasks
+            if len(tasks) > 1:
+                yield cluster
+        if len(clusters) > 1:
+            yield overall
+
+
+def _within(rows: Sequence[Json], parent: Json, *keys: str) -> list[Json]:
+    return [row for row in rows if all(row[key] == parent[key] for key in keys)]
+
+
+def _labels(row: Json) -> Json:
+    return {key: row.get(key, "mean" if key in ("cluster", "task") else "") for key in _LABELS}
+
+
+def to_csv(results: Json) -> str:
+    """One line per row and model, with numbers as numbers."""
+    scores, gains = ("score", "low", "high", "n"), {"gain": "score", "gain_low": "low", "gain_high": "high"}
+    shared, own = ("generated", "chance", "majority"), ("template", "rule", "chosen_on_dev", "complete")
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow([*_LABELS, "model", *scores, "against", *gains, *shared, *own])
+    for row in matrix_rows(results):
+        for model, entry in row["models"].items():
+            values = [*_labels(row).values(), model, *(entry[key] for key in scores), results["against"].get(model)]
+            values += [(entry["gain"] or {}).get(key) for key in gains.values()]
+            values += [*(row[key] for key in shared), *(entry.get(key) for key in own)]
+            writer.writerow(map(_inert, values))
+    return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet runs text that starts with one of these as a formula.
+
+    >>> _inert("=1+1"), _inert(-1.5)
+    ("'=1+1", -1.5)
+    """
+    return f"'{value}" if isinstance(value, str) and re.match(r"[\t\r\n]|\s*[=+\-@]", value) else value
+
+
+def to_markdown(results: Json) -> str:
+    header, *rows = _text(results, lambda cell: re.sub(r"([\\`*_|<>&\[\]~$])", r"\\\1", cell))
+    rule = ["---"] * 4 + ["---:"] * (len(header) - 4)
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+
+
+def to_latex(results: Json) -> str:
+    header, *rows = _text(results, lambda cell: cell.translate(_LATEX))
+    first, *lines = [" & ".join(row) + r" \\" for row in [header, *rows]]
+    opening = rf"\begin{{tabular}}{{llll{'r' * (len(header) - 4)}}}"
+    return "\n".join([opening, r"\hline", first, r"\hline", *lines, r"\hline", r"\end{tabular}", ""])
+
+
+def _text(results: Json, escape: Callable[[str], str]) -> list[list[str]]:
+    header = ["mode", "exposure", "cluster", "task", "majority"]
+    for model in results["models"]:
+        header += [model, f"gain on {results['against'][model]}"] if model in results["against"] else [model]
+    table = [header]
+    for row in matrix_rows(results):
+        labels = _labels(row)
+        cells = [row["mode"], row["exposure"], labels["cluster"] + fold_note(row)]
+        cells += [labels["task"] + " (generated)" * row["generated"], number(row["majority"])]
+        for model in results["models"]:
+            entry = row["models"].get(model)
+            cells.append(with_interval(entry) + " on fewer tasks" * (not entry["complete"]) if entry else "")
+            if model in results["against"]:
+                cells.append(with_interval(entry["gain"], "+") if entry and entry["gain"] else "")
+        table.append(cells)
+    return [[escape(" ".join(cell.split())) for cell in row] for row in table]
+
+
+def fold_note(row: Json) -> str:
+    """Which tuned model a row is about, where its cluster does not already say."""
+    return "" if row.get("fold", "") in ("", "all", row.get("cluster")) else f" (fold {row['fold']})"
+
+
+def number(value: float | None) -> str:
+    return "" if value is None else f"{value:.1f}"
+
+
+def with_interval(estimate: Json, sign: str = "") -> str:
+    score, low, high = (f"{estimate[key]:{sign}z.1f}" for key in ("score", "low", "high"))
+    return f"{score} ({low} to {high})"
+
+
+FORMATS = {"markdown": to_markdown, "csv": to_csv, "latex": to_latex}
