@@ -1,0 +1,127 @@
+"""The one place that reads a user's data file."""
+
+import json
+import zlib
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from flan.catalog.items import field_name
+from flan.catalog.tables import delimited_lines, open_text, sheet_lines, table_rows
+from flan.errors import FlanError
+
+Row = dict[str, Any]
+
+
+def file_kind(path: Path) -> str:
+    """
+    >>> file_kind(Path("Train.TSV.gz"))
+    '.tsv'
+    """
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_rows(path: Path | str, columns: Sequence[str] = (), expect: Collection[str] = ()) -> list[Row]:
+    """Every row of a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file.
+
+    `columns` names the columns of a file with no header. A column that differs from a name in `expect` only in
+    letter case, spaces or punctuation comes back under that name.
+    """
+    return list(scan_rows(Path(path), columns, expect))
+
+
+def scan_rows(
+    path: Path, columns: Sequence[str] = (), expect: Collection[str] = (), only: Container[int] | None = None
+) -> Iterator[Row]:
+    """Rows one at a time. With `only`, rows at other positions may come back empty, which saves parsing them."""
+    rename = renamer(expect)
+    try:
+        for row in _scan(path, columns, expect, only):
+            yield rename(row)
+    except UnicodeDecodeError as error:
+        raise FlanError(f'{path}: is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").') from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise FlanError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def renamer(expect: Collection[str]) -> Callable[[Row], Row]:
+    """Gives a row's columns the spelling they have in `expect`."""
+    known: dict[tuple[str, ...], dict[str, str]] = {}
+
+    def rename(row: Row) -> Row:
+        if (header := tuple(row)) not in known:
+            loose = {field_name(column): column for column in header}
+            known[header] = {n: loose[field_name(n)] for n in expect if n not in row and field_name(n) in loose}
+        if not (aliases := known[header]):
+            return row
+        kept = {column: value for column, value in row.items() if column in expect or column not in aliases.values()}
+        return kept | {name: row[column] for name, column in aliases.items()}
+
+    return rename
+
+
+def _scan(path: Path, columns: Sequence[str], expect: Collection[str], only: Container[int] | None) -> Iterator[Row]:
+    match kind := file_kind(path):
+        case ".csv" | ".tsv" | ".txt":
+            return table_rows(delimited_lines(path, kind == ".tsv", columns, expect), path, columns, expect)
+        case ".xlsx" | ".xlsm":
+            return table_rows(sheet_lines(path, expect), path, columns, expect)
+        case ".jsonl" | ".ndjson":
+            return _json_lines(path, only)
+        case ".json":
+            return _json(path)
+        case ".parquet":
+            from flan.catalog.parquet import ParquetRows
+
+            rows = ParquetRows([path])
+            return iter(rows.take(range(len(rows))))
+    raise FlanError(f"{path}: is not a kind of file flan reads. Use .csv, .tsv, .json, .jsonl, .parquet or .xlsx.")
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> Row:
+    if len(content := dict(pairs)) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f'the key "{max(keys, key=keys.count)}" is given twice')
+    return content
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=lambda _: None)  # pandas writes NaN
+
+
+def _json_lines(path: Path, only: Container[int] | None) -> Iterator[Row]:
+    with open_text(path) as file:
+        lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+        for position, (number, line) in enumerate(lines):
+            if only is not None and position not in only:
+                yield {}
+                continue
+            try:
+                row = _DECODER.decode(line)
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", error)
+                raise FlanError(f"{path}, line {number}: is not JSON: {cause}. Put one object on each line.") from error
+            if not isinstance(row, dict):
+                raise FlanError(f"{path}, line {number}: is not a JSON object. Name a file with one list *.json.")
+            yield row
+
+
+def _json(path: Path) -> Iterator[Row]:
+    """A list of objects, bare or under one key; or JSON Lines, which `datasets` and pandas write under this name."""
+    with open_text(path) as file:
+        text = file.read()
+    try:
+        content = _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and text.lstrip().startswith("{"):
+            return _json_lines(path, None)
+        raise FlanError(f"{path}, line {error.lineno}: is not JSON: {error.msg}.") from error
+    except (ValueError, RecursionError) as error:
+        raise FlanError(f"{path}: is not JSON: {error}.") from error
+    tables = [value for value in (content.values() if isinstance(content, dict) else [content]) if _is_table(value)]
+    if len(tables) != 1:
+        raise FlanError(f'{path}: must hold one list of objects, such as [{{"text": "...", "label": "..."}}].')
+    return iter(tables[0])
+
+
+def _is_table(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)

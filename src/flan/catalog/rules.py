@@ -1,0 +1,131 @@
+"""How a raw row becomes an Item: the `fields`, `filter`, `options`, `labels`, `answer` and `rationale` of a Task."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from flan.catalog.items import Item, label_key
+from flan.catalog.sandbox import Jinja, JinjaError, Unlabelled, compile_jinja
+from flan.errors import FlanError, suggest
+
+FILTERED = "filtered out"
+UNLABELLED = "unlabelled"
+
+
+class Rules:
+    """A Task's expressions, compiled. `spec` is its validated entry in the cluster file."""
+
+    def __init__(self, task: str, spec: Mapping[str, Any], where: str) -> None:
+        self._task = task
+        self._labels: Mapping[str, str] = spec.get("labels", {})
+        self._fields = list(spec.get("fields", {}))
+        self._jinja = _compile_all(_sources(spec), where)
+        listed = spec.get("options", list(self._labels.values()))
+        self.fixed_options = () if isinstance(listed, str) or "options.0" in self._jinja else _texts(listed)
+        """Empty where the options differ from row to row, or there are none."""
+        self._option_keys = [key for key in self._jinja if key.startswith("options.")]
+        self._filter_first = "filter" in self._jinja and self._jinja["filter"].names.isdisjoint(self._fields)
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset().union(*(jinja.names for jinja in self._jinja.values()))
+
+    def item(self, id: str, row: Mapping[str, Any]) -> Item | str:
+        """The row's Item, or the reason it is left out."""
+        values = dict(row)
+        try:
+            if self._filter_first and not self._run("filter", values):
+                return FILTERED
+            for name in self._fields:
+                values[name] = self._run(f"fields.{name}", values)
+            if "filter" in self._jinja and not self._filter_first and not self._run("filter", values):
+                return FILTERED
+            options = self._options(values)
+            scope = {"options": list(options), **values} if options else values
+            answers = self._answers(self._run("answer", scope), options)
+            rationale = _text(self._run("rationale", scope)) if answers and "rationale" in self._jinja else ""
+        except Unlabelled:
+            return UNLABELLED
+        return Item(id, values, options, answers, rationale or None, self._task) if answers else UNLABELLED
+
+    def _run(self, key: str, values: Mapping[str, Any]) -> Any:
+        try:
+            return self._jinja[key](values)
+        except Unlabelled:
+            raise
+        except JinjaError as error:
+            raise FlanError(f"`{key}` {error}") from error
+
+    def _options(self, values: Mapping[str, Any]) -> tuple[str, ...]:
+        if self._option_keys:
+            return _texts([self._run(key, values) for key in self._option_keys])
+        if "options" not in self._jinja:
+            return self.fixed_options
+        if not isinstance(options := self._run("options", values), list | tuple):
+            raise FlanError(
+                f"`options` gave {str(options)[:80]!r}, not a list. Write [a, b], or one expression "
+                "such as \"{{ choices.split('|') }}\"."
+            )
+        return _texts(options)
+
+    def _answers(self, raw: Any, options: tuple[str, ...]) -> tuple[str, ...]:
+        answers = _texts(raw if isinstance(raw, list | tuple) else [raw])
+        if self._labels:
+            labels = _matched(answers, list(self._labels), "labels")
+            answers = tuple(self._labels[label].strip() for label in labels)
+        return _matched(answers, options, "options") if options else answers
+
+
+def _matched(answers: Sequence[str], known: Sequence[str], key: str) -> tuple[str, ...]:
+    """The entries of `known` that the answers name. -1 marks a withheld label unless it is one of them."""
+    found = [match for answer in answers if (match := _match(answer, known)) is not None]
+    if not found and (unknown := [answer for answer in answers if answer != "-1"]):
+        raise FlanError(
+            f'the answer "{unknown[0][:80]}" is not in `{key}`. {suggest(unknown[0][:80], known)} '
+            "Correct the row, map the value under `labels`, or leave such rows out with `filter`."
+        )
+    return tuple(dict.fromkeys(found))
+
+
+def _match(answer: str, known: Sequence[str]) -> str | None:
+    if answer in known:
+        return answer
+    loose = [entry for entry in known if label_key(entry) in (label_key(answer), answer.removesuffix(".0"))]
+    return loose[0] if len(loose) == 1 else None
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict | list):
+        raise FlanError(f"{str(value)[:80]} stands where text is needed. Pick one entry of it, as in answer.text.")
+    if value is None or value != value:  # NaN is how pandas stores an empty cell
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _texts(values: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text for value in values if (text := _text(value))))
+
+
+def _sources(spec: Mapping[str, Any]) -> dict[str, str]:
+    sources = {f"fields.{name}": source for name, source in spec.get("fields", {}).items()}
+    sources |= {key: spec[key] for key in ("filter", "options", "answer", "rationale") if isinstance(spec.get(key), str)}
+    if "{{" not in sources.get("filter", "{{"):
+        sources["filter"] = f"{{{{ {sources['filter']} }}}}"
+    if isinstance(options := spec.get("options"), list) and any("{{" in option for option in options):
+        sources |= {f"options.{i}": option for i, option in enumerate(options)}
+    return sources
+
+
+def _compile_all(sources: Mapping[str, str], where: str) -> dict[str, Jinja]:
+    compiled, problems = {}, []
+    for key, source in sources.items():
+        try:
+            compiled[key] = compile_jinja(source, keep_type=True)
+        except JinjaError as error:
+            problems.append(f"{where}: `{key}` {error}")
+    if "filter" in compiled and not compiled["filter"].is_expression:
+        problems.append(f'{where}: `filter` must be one expression, as in filter: "label != 2".')
+    if "answer" in compiled and not compiled["answer"].names:
+        problems.append(f'{where}: `answer` reads no field, so it is the same for every row. Write "{{{{ name }}}}".')
+    if problems:
+        raise FlanError(*problems)
+    return compiled

@@ -1,0 +1,201 @@
+"""A Task supplies Items: a seeded sample of its rows, and the Templates that word them."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flan.catalog.items import Item, texts_in
+from flan.catalog.sources import SPLITS, GeneratorSource, MissingData, Rows, Source
+from flan.catalog.templates import OPTION_NAMES, Template, load_template
+from flan.errors import FlanError
+
+if TYPE_CHECKING:
+    from flan.catalog.rules import Rules
+
+DEV_ROWS = 200  # as FLAN does, where a Task declares no dev split
+SPARE_DEV_FROM = 1_000  # a smaller training split lends its dev rows and is still trained on whole
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    name: str
+    cluster: str
+    path: Path
+    """The cluster file that declares it."""
+    source: Source = field(repr=False)
+    spec: Mapping[str, Any] = field(repr=False)
+    """Its entry in that file."""
+    template_paths: Mapping[str, Path] = field(repr=False)
+    metric: str
+    eval_only: bool = False
+    builtin: bool = False
+    dropped: Counter[str] = field(default_factory=Counter, repr=False)
+    """Why the latest call of `items` left rows out."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "rules"}
+
+    @property
+    def where(self) -> str:
+        return f'{self.path}, Task "{self.name}"'
+
+    @property
+    def generated(self) -> bool:
+        return isinstance(self.source, GeneratorSource)
+
+    @property
+    def status(self) -> str:
+        """generated, verified (run on real rows), declared (from a schema only) or user."""
+        if self.generated:
+            return "generated"
+        return "user" if not self.builtin else "verified" if self.spec.get("verified") else "declared"
+
+    @property
+    def max_new_tokens(self) -> int:
+        from flan.scoring.metrics import get_metric
+
+        return int(self.spec.get("max_new_tokens") or get_metric(self.metric).max_new_tokens)
+
+    @cached_property
+    def rules(self) -> "Rules":
+        from flan.catalog.rules import Rules  # `flan list` does without Jinja
+
+        return Rules(self.name, self.spec, self.where)
+
+    @cached_property
+    def templates(self) -> tuple[Template, ...]:
+        templates, problems = self.load_templates()
+        if problems:
+            raise FlanError(*problems)
+        return templates
+
+    def load_templates(self) -> tuple[tuple[Template, ...], list[str]]:
+        """The Templates that load, and what is wrong with the others."""
+        templates, problems = [], []
+        for name, path in self.template_paths.items():
+            try:
+                templates.append(self._usable(load_template(path, name)))
+            except FlanError as error:
+                problems += error.problems
+        return tuple(templates), problems
+
+    def _usable(self, template: Template) -> Template:
+        if template.reads <= OPTION_NAMES and (self.rules.fixed_options or "options" not in self.spec):
+            raise FlanError(
+                f'{template.path}: reads no field of Task "{self.name}", so every row would get one prompt. '
+                "Write a field as {{ name }}, in double braces."
+            )
+        return template
+
+    def texts(self, item: Item) -> dict[str, str]:
+        """The text that this Task's prompts take from a row. `Item.with_text` takes these names."""
+        fields = item.fields
+        return dict(text for name in self._prompt_names if name in fields for text in texts_in(name, fields[name]))
+
+    @cached_property
+    def _prompt_names(self) -> list[str]:
+        asking = [template for template in self.templates if template.kind != "inverted"] or self.templates
+        names = set().union(*(template.reads for template in asking))
+        return sorted(names - OPTION_NAMES if "options" in self.spec or "labels" in self.spec else names)
+
+    @cached_property
+    def _names_read(self) -> frozenset[str]:
+        templates, _ = self.load_templates()
+        names = self.rules.reads.union(*(t.reads | t.target_reads for t in templates))
+        return names.difference(set(self.spec.get("fields", ())) - self.rules.reads)
+
+    @property
+    def dev_from(self) -> str:
+        """The split that dev rows are read from."""
+        return next((split for split in SPLITS[1::-1] if self.source.has(split)), "eval")
+
+    def has(self, split: str) -> bool:
+        return self.source.has(self.dev_from if split == "dev" else split)
+
+    def size(self, split: str) -> int:
+        """Rows in the split, before `filter` and unlabelled rows are taken out."""
+        origin, rows = self._open(split)
+        if split == "dev" and origin != "dev":
+            return min(len(rows), DEV_ROWS)
+        return len(rows) - len(self._set_aside(len(rows)) if split == "train" else ())
+
+    def items(self, split: str, limit: int | None = None, seed: int = 0, avoid: Collection[str] = ()) -> list[Item]:
+        """A uniform sample in shuffled order; a smaller `limit` gives the start of a larger one's.
+
+        `avoid` holds ids to pass over. A Task with only an eval split takes its dev rows from the far end of that
+        split's order, under the same ids, so pass the ids of the scored rows to get only what is left over.
+        """
+        origin, rows = self._open(split)
+        # Two splits that read the same rows share ids, so that an overlap can be seen.
+        prefix = next(name for name in SPLITS if self.source.splits.get(name) == self.source.splits[origin])
+        order = (p for p in self._order(split, origin, len(rows), seed) if f"{prefix}:{p + 1}" not in avoid)
+        self.dropped.clear()
+        made = (self._item(f"{prefix}:{p + 1}", row, origin) for p, row in _read(rows, order, limit))
+        return list(islice(filter(None, made), limit))
+
+    def _item(self, id: str, row: Mapping[str, Any], origin: str) -> Item | None:
+        rules = self.rules
+        try:
+            item = rules.item(id, row)
+        except FlanError as error:
+            place = f"row {id.partition(':')[2]} of {self.source.describe(origin)}"
+            raise FlanError(f"{self.where}: {error} ({place})") from error
+        if isinstance(item, str):
+            self.dropped[item] += 1
+            return None
+        return item
+
+    def _open(self, split: str) -> tuple[str, Rows]:
+        origin = self.dev_from if split == "dev" else split
+        if origin not in self.source.splits:
+            raise MissingData(f"{self.where}: has no {split} rows. Add `{split}` to its `source`.")
+        try:
+            return origin, self.source.open(origin, self._names_read)
+        except MissingData as error:
+            raise MissingData(f"{self.where}: {error} {self.spec['source'].get('manual', '')}".strip()) from error
+
+    def _order(self, split: str, origin: str, size: int, seed: int) -> Iterator[int]:
+        if split == origin:
+            aside = self._set_aside(size) if split == "train" else ()
+            return (position for position in shuffled(size, f"{split} {seed}") if position not in aside)
+        if origin == "eval":
+            return islice(reversed(list(shuffled(size, f"eval {seed}"))), DEV_ROWS)
+        carved = _carved(size)
+        return (carved[i] for i in shuffled(len(carved), f"dev {seed}"))
+
+    def _set_aside(self, size: int) -> Collection[int]:
+        carves = self.dev_from == "train" and "eval" in self.source.splits and size >= SPARE_DEV_FROM
+        return set(_carved(size)) if carves else ()
+
+
+def _carved(size: int) -> list[int]:
+    return list(islice(shuffled(size, "carved"), DEV_ROWS))
+
+
+def shuffled(size: int, seed: str) -> Iterator[int]:
+    """0 to size - 1 in random order: a Fisher-Yates shuffle that stores only the entries it has moved.
+
+    >>> sorted(shuffled(5, "a"))
+    [0, 1, 2, 3, 4]
+    """
+    draw: Callable[[int, int], int] = random.Random(seed).randrange
+    moved: dict[int, int] = {}
+    for i in range(size):
+        j = draw(i, size)
+        yield moved.get(j, j)
+        moved[j] = moved.pop(i, i)
+
+
+def _read(rows: Rows, order: Iterator[int], limit: int | None) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    """Rows in `order`. Each read may scan the source, so the first asks for spare rows and later ones double."""
+    count = len(rows) if limit is None else limit + limit // 10 + 8
+    while positions := list(islice(order, count)):
+        ascending = sorted(positions)
+        found = dict(zip(ascending, rows.take(ascending), strict=True))
+        yield from ((position, found.pop(position)) for position in positions)
+        count = min(2 * count + 256, max(count, 100_000))
