@@ -1,11 +1,10 @@
 """What a metric makes of one output."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
+class Judgement(NamedTuple):
     prediction: str | None  # None: the output states no answer, or several
     score: float
     stats: tuple[float, ...] = ()  # the counts behind a corpus metric
