@@ -48,7 +48,9 @@ def load_tunable(recipe: Recipe, args: Any, dtype: torch.dtype) -> nn.Module:
     return cast_tuned(model, args, dtype)
 
 
-def add_lora(model: Any, train: TrainConfig, seed: int, task_type: str | None = None, revision: str | None = None) -> Any:
+def add_lora(
+    model: Any, train: TrainConfig, seed: int, task_type: str | None = None, revision: str | None = None
+) -> Any:
     targets = train.lora_target_modules
     config = LoraConfig(
         task_type=task_type or ("SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"),
@@ -59,6 +61,8 @@ def add_lora(model: Any, train: TrainConfig, seed: int, task_type: str | None = 
         modules_to_save=train.lora_modules_to_save or None,
     )
     _check_layers(model, train)
+    if Path(model.name_or_path).is_dir():  # the adapter must find its base from any working directory
+        model.name_or_path = str(Path(model.name_or_path).resolve())
     set_seed(seed)  # LoRA's A starts random
     return get_peft_model(model, config, revision=revision)
 
@@ -78,6 +82,19 @@ def _check_layers(model: nn.Module, train: TrainConfig) -> None:
     ]
     if problems:
         raise FlanError(*problems)
+
+
+def check_new_tokens(model: Any, tokenizer: Any, used: set[int]) -> None:
+    """Base models may reserve a chat format's tokens without training them, and LoRA would leave them blank."""
+    weight = model.get_input_embeddings().weight
+    if weight.requires_grad or not weight.numel():  # being tuned, or sharded by ZeRO-3
+        return
+    added = sorted(used & set(tokenizer.added_tokens_decoder))
+    if blank := [token for token in added if token != tokenizer.pad_token_id and weight[token].abs().max() < 1e-6]:
+        raise FlanError(
+            f"The model has never been trained on {', '.join(tokenizer.convert_ids_to_tokens(blank))}. Tune its "
+            "embeddings and head too, as --lora_modules_to_save embed_tokens,lm_head, or set `chat: false`."
+        )
 
 
 def cast_tuned(model: nn.Module, args: Any, dtype: torch.dtype) -> nn.Module:

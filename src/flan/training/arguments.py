@@ -55,7 +55,9 @@ def check_train(recipe: Recipe) -> dict[str, Any]:
     if train.qlora and not find_spec("bitsandbytes"):
         problems.append("train.qlora: needs bitsandbytes. Install it with: pip install bitsandbytes")
     try:
-        settings = typed_settings(train.model_extra or {}, "train", _REFUSED_IN_SFT, ours=list(TrainConfig.model_fields))
+        settings = typed_settings(
+            train.model_extra or {}, "train", _REFUSED_IN_SFT, ours=list(TrainConfig.model_fields)
+        )
     except FlanError as error:
         problems.extend(error.problems)
     if problems:
@@ -111,7 +113,9 @@ def _trackers(value: Any) -> list[str]:
     names = [name for name in (value if isinstance(value, list) else str(value).split(",")) if name.lower() != "none"]
     installed = get_available_reporting_integrations()
     if missing := [name for name in names if name not in installed]:
-        raise ValueError(f"{missing[0]} is not installed. Install it with pip, or use: {', '.join([*installed, 'none'])}.")
+        raise ValueError(
+            f"{missing[0]} is not installed. Install it with pip, or use: {', '.join([*installed, 'none'])}."
+        )
     return names
 
 
@@ -120,7 +124,9 @@ def compute_dtype(recipe: Recipe, settings: Mapping[str, Any]) -> torch.dtype:
     return resolve_dtype("bfloat16" if settings.get("bf16") else "float16" if settings.get("fp16") else recipe.dtype)
 
 
-def build_arguments(recipe: Recipe, output_dir: Path, settings: Mapping[str, Any], kind: Any = TrainingArguments) -> Any:
+def build_arguments(
+    recipe: Recipe, output_dir: Path, settings: Mapping[str, Any], kind: Any = TrainingArguments
+) -> Any:
     """A stage's arguments: `settings` over the defaults that all stages share. Also joins this rank to the others."""
     deepspeed = bool(settings.get("deepspeed")) or launched_with("DEEPSPEED")
     if deepspeed and not (find_spec("deepspeed") and "LOCAL_RANK" in os.environ):
@@ -186,7 +192,10 @@ def _align_deepspeed(args: Any) -> None:
     }
     if clashes := [name for name, value in wanted.items() if config.get(name, "auto") not in ("auto", value)]:
         raise FlanError(
-            *(f'The DeepSpeed config sets {name} to {config[name]}, but the recipe decides it. Use "auto".' for name in clashes)
+            *(
+                f'The DeepSpeed config sets {name} to {config[name]}, but the recipe decides it. Use "auto".'
+                for name in clashes
+            )
         )
     config.update(wanted)
     # Without this, ZeRO-3 saves an empty model.

@@ -74,3 +74,10 @@ def on_any_rank(flags: list[bool], device: torch.device) -> list[bool]:
     if not dist.is_initialized():
         return flags
     return summed(torch.tensor(flags, dtype=torch.int32, device=device)).bool().tolist()
+
+
+def leave() -> None:
+    """At the end of a command; a process group that is still open can abort the interpreter's exit."""
+    if dist.is_initialized():
+        dist.barrier()
+        dist.destroy_process_group()

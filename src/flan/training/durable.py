@@ -157,7 +157,9 @@ class Durable(Trainer):
             yield
         except Exception as error:  # torch, safetensors and tokenizers each report a full disk in their own way
             shutil.rmtree(self.folder / UNFINISHED, ignore_errors=True)
-            raise FlanError(f"{self.folder}: saving failed: {error}. Is the disk full? {self._how_to_resume()}") from error
+            raise FlanError(
+                f"{self.folder}: saving failed: {error}. Is the disk full? {self._how_to_resume()}"
+            ) from error
 
     @contextmanager
     def _alone_in_folder(self) -> Iterator[None]:

@@ -15,7 +15,15 @@ SETTINGS = "stage.json"
 UNFINISHED = ".unfinished"  # where a checkpoint is while it is being written or deleted
 # These change speed, memory or what is logged, never the weights, so a run may be resumed under other values.
 _FREE = (
-    *("tokens_per_pack", "gradient_checkpointing", "activation_checkpointing", "torch_", "use_cpu", "deepspeed", "fsdp"),
+    *(
+        "tokens_per_pack",
+        "gradient_checkpointing",
+        "activation_checkpointing",
+        "torch_",
+        "use_cpu",
+        "deepspeed",
+        "fsdp",
+    ),
     *("ddp_", "dataloader_", "save_", "eval_", "log", "report_to", "run_name", "project", "disable_tqdm"),
 )
 
@@ -32,14 +40,16 @@ def binding(section: Mapping[str, Any]) -> dict[str, Any]:
 def claim_stage(folder: Path, settings: dict[str, Any]) -> bool:
     """Tie the folder to `settings` (plain JSON data), and say whether its stage is already finished.
 
-    Settings may change until there is a checkpoint or a model to lose.
+    Settings may change until there is a checkpoint or a model to lose. Only the keys given are compared, so a stage
+    can check its recipe first and call again once it has read its data.
     """
     finished = Provenance.load(folder) is not None
     if not (folder / SETTINGS).is_file():
         if folder.exists() and (not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir())):
             raise FlanError(f"{folder}: exists, and is not a training stage's folder. Choose another --output_dir.")
     elif finished or checkpoints(folder):
-        if changed := changes(read_json(folder / SETTINGS), settings):
+        stored = read_json(folder / SETTINGS)
+        if changed := changes({key: stored.get(key) for key in settings}, settings):
             raise FlanError(
                 f"{folder}: holds a run with other settings:",
                 *(f"  {change}" for change in changed),

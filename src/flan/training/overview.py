@@ -1,0 +1,30 @@
+"""What is about to be trained on, in words: shares, one marked Example, steps and tokens."""
+
+from collections import Counter
+
+from flan.data.encoding import Encoder
+from flan.training.corpus import Corpus
+from flan.training.steps import Steps
+
+
+def overview(corpus: Corpus, encoder: Encoder, steps: Steps, count: int, validation: int, notes: Counter[str]) -> str:
+    sizes = corpus.task_sizes()
+    task_width, cluster_width = (max(len(key[n]) for key in sizes) for n in (0, 1))
+    shares = [
+        f"  {task:{task_width}}  {cluster:{cluster_width}}  {size:>9,}  {size / len(corpus):6.1%}"
+        for (task, cluster), size in sizes.most_common()
+        if task
+    ]
+    (example,) = corpus.take(steps.rows(0)[:1])
+    decode, per_step = encoder.tokenizer.decode, steps.tokens_per_epoch / steps.per_epoch
+    return "\n".join(
+        [
+            f"{len(corpus):,} examples, {validation:,} of them kept out for validation",
+            *shares,
+            *(f"  {number:,} {note}" for note, number in notes.items()),
+            "\nOne example; only the tokens between ⟦ and ⟧ carry loss:\n",
+            f"{decode(example.prompt)}⟦{decode(example.target)}⟧\n",
+            f"{count:,} steps of about {per_step:,.0f} tokens: {count * per_step:,.0f} tokens in all, "
+            f"{corpus.target_lengths.sum() / corpus.lengths.sum():.0%} of them targets",
+        ]
+    )

@@ -1,0 +1,203 @@
+"""Supervised tuning, from a recipe to a saved model."""
+
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from peft import PeftModel
+
+from flan.catalog.catalog import catalog_for
+from flan.config.recipe import Recipe, held_out
+from flan.data.encoding import Encoder, encoder_for
+from flan.data.mixture import build_mixture, read_summary
+from flan.engine.lora import speed_up
+from flan.errors import FlanError
+from flan.models import fingerprint, load_config
+from flan.provenance import Provenance
+from flan.training.adapters import check_new_tokens, load_tunable
+from flan.training.arguments import build_arguments, check_train, compute_dtype
+from flan.training.corpus import Corpus
+from flan.training.distributed import on_main, say
+from flan.training.overview import overview
+from flan.training.ready import read_corpus
+from flan.training.stage import after_stage, binding, checkpoints, claim_stage
+from flan.training.steps import Steps
+from flan.training.trainer import PackTrainer, Penalty
+
+# The warm-up and the validation interval are shares of the run.
+_DEFAULTS = {"lr_scheduler_type": "cosine", "warmup_steps": 0.03, "eval_strategy": "steps", "eval_steps": 0.25}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is known before weights load."""
+
+    encoder: Encoder
+    corpus: Corpus
+    validation: np.ndarray
+    steps: Steps
+    count: int  # of steps in the whole run
+    tasks: dict[str, str]  # Task -> cluster; "" stands for a cluster that is not known
+    held_out: list[str]
+    notes: Counter[str]
+
+    def __str__(self) -> str:
+        return overview(self.corpus, self.encoder, self.steps, self.count, len(self.validation), self.notes)
+
+
+def train_sft(recipe: Recipe, output_dir: Path, data: Path | str | None = None, penalty: Penalty | None = None) -> None:
+    """Tune on `data`, or on the Mixture of the recipe's one fold. Resumes, and returns at once when finished."""
+    given, fold, encoder = check_train(recipe), _single_fold(recipe), encoder_for(recipe)
+    rates = {"learning_rate": recipe.train.peak_rate, "num_train_epochs": recipe.train.num_train_epochs}
+    args = build_arguments(recipe, output_dir, _DEFAULTS | rates | given)
+    settings = on_main(lambda: _settings(recipe, given, encoder, own_mixture=data is None))
+    if on_main(lambda: claim_stage(output_dir, settings)) and data is None:
+        return say(f"{output_dir} is already finished.")
+    plan = plan_sft(recipe, encoder, data or on_main(lambda: _own_mixture(recipe, fold, encoder, output_dir)))
+    if on_main(lambda: claim_stage(output_dir, settings | {"data": plan.corpus.fingerprint()})):
+        return say(f"{output_dir} is already finished.")
+    say(str(plan))
+    _fit_intervals(args, given, plan)
+    started = time.monotonic()
+    trainer = _trainer(recipe, args, given, plan, penalty)
+    trainer.fit()
+    return trainer.finish(_provenance(recipe, plan, settings, trainer, time.monotonic() - started))
+
+
+def dry_run(recipe: Recipe, data: Path | str | None = None) -> str:
+    """What `train_sft` would train on. Loads no weights and leaves no files."""
+    check_train(recipe)
+    fold, encoder = _single_fold(recipe), encoder_for(recipe)
+    with tempfile.TemporaryDirectory() as scratch:
+        return str(plan_sft(recipe, encoder, data or _own_mixture(recipe, fold, encoder, Path(scratch))))
+
+
+def plan_sft(recipe: Recipe, encoder: Encoder, data: Path | str) -> Plan:
+    train = recipe.train
+    corpus, notes = read_corpus(data, encoder, distractors=train.ranking_weight > 0, hub_mirror=recipe.hub_mirror)
+    _check_vocabulary(recipe, corpus)
+    summary = read_summary(Path(data)) or {}
+    clusters = held_out(_single_fold(recipe)) or summary.get("held_out", [])
+    tasks = _checked_tasks(recipe, corpus, clusters, data)
+    rows, validation = corpus.split(train.validation_rows, recipe.seed)
+    steps = Steps(rows, corpus.lengths, corpus.groups, train.tokens_per_step, recipe.seed)
+    count = steps.count(train.num_train_epochs, check_train(recipe).get("max_steps", -1))
+    return Plan(encoder, corpus, validation, steps, count, tasks, clusters, notes)
+
+
+def _single_fold(recipe: Recipe) -> str:
+    if len(recipe.folds) > 1:
+        raise FlanError(
+            f"hold_out has {len(recipe.folds)} folds, and this trains one model. Pick one, as --hold_out "
+            f"{recipe.folds[0]}; hold them out together, as {'+'.join(recipe.folds[:2])}; or use `flan run`."
+        )
+    return recipe.folds[0]
+
+
+def _own_mixture(recipe: Recipe, fold: str, encoder: Encoder, output_dir: Path) -> Path:
+    folder = output_dir / "mixture"
+    if not (checkpoints(output_dir) and read_summary(folder)):  # until a checkpoint, settings may have changed
+        build_mixture(recipe, catalog_for(recipe), fold, folder, encoder, overwrite=True)
+    return folder
+
+
+def _checked_tasks(recipe: Recipe, corpus: Corpus, clusters: list[str], data: Path | str) -> dict[str, str]:
+    """Neither the data nor the starting model's earlier training may hold a cluster that is held out."""
+    tasks = dict(list(corpus.task_sizes()))
+    unplaced = [task for task, cluster in tasks.items() if task and not cluster]
+    if not clusters and not unplaced:
+        return tasks
+    catalog = catalog_for(recipe)
+    tasks |= {task: catalog.tasks[task].cluster for task in unplaced if task in catalog.tasks}
+    barred = catalog.excluded(clusters) if recipe.hold_out else set(clusters)
+    before = Provenance.load(recipe.model)
+    problems = [
+        f'{source} Task "{task}" of cluster "{cluster}", which holding out {"+".join(clusters)} rules out. {fix}'
+        for source, seen, fix in [
+            (f"{data}: holds", tasks, "Mix it again with this hold_out, or drop those rows."),
+            (f"{recipe.model}: was tuned on", before.tasks if before else {}, "Start from another model."),
+        ]
+        for task, cluster in seen.items()
+        if cluster in barred
+    ]
+    if problems:
+        raise FlanError(*problems)
+    return tasks
+
+
+def _check_vocabulary(recipe: Recipe, corpus: Corpus) -> None:
+    size = load_config(recipe.model, recipe.revision).get_text_config().vocab_size
+    if (highest := max(corpus.vocabulary)) >= size:
+        raise FlanError(
+            f"{recipe.model}: its tokenizer writes id {highest}, but the model has {size} embeddings. Resize and save "
+            "the model, and tune the new rows with lora_modules_to_save; or set `chat: false` if a chat format added it."
+        )
+
+
+def _settings(recipe: Recipe, given: dict[str, Any], encoder: Encoder, own_mixture: bool) -> dict[str, Any]:
+    """What decides the weights, apart from the data's content."""
+    return {
+        "model": fingerprint(recipe.model, recipe.revision),
+        **recipe.model_dump(mode="json", include={"seed", "dtype", "hold_out"}),
+        "chat": encoder.chat,
+        "max_length": encoder.max_length,
+        "train": binding(recipe.train.model_dump(mode="json") | given),
+        "mixture": recipe.mixture.model_dump(mode="json", exclude={"workers"}) if own_mixture else None,
+    }
+
+
+def _fit_intervals(args: Any, given: dict[str, Any], plan: Plan) -> None:
+    """Logging waits for the GPU, so a long run logs every tenth step and a short one more often."""
+    args.max_steps = plan.count
+    if "logging_steps" not in given:
+        args.logging_steps = min(10, 1 + plan.count // 50)
+    if not len(plan.validation):
+        if args.metric_for_best_model:
+            raise FlanError("train: choosing by validation loss needs validation rows. Set validation_rows above 0.")
+        args.eval_strategy, args.eval_on_start = type(args.eval_strategy).NO, False
+
+
+def _trainer(recipe: Recipe, args: Any, given: dict[str, Any], plan: Plan, penalty: Penalty | None) -> PackTrainer:
+    model = load_tunable(recipe, args, compute_dtype(recipe, given))
+    check_new_tokens(model, plan.encoder.tokenizer, plan.corpus.vocabulary)
+    if isinstance(model, PeftModel):
+        speed_up(model)
+    return PackTrainer(
+        model,
+        args,
+        tokenizer=plan.encoder.tokenizer,
+        max_length=plan.encoder.max_length,
+        config=recipe.train,
+        corpus=plan.corpus,
+        steps=plan.steps,
+        validation=plan.validation,
+        penalty=penalty,
+    )
+
+
+def _provenance(
+    recipe: Recipe, plan: Plan, settings: dict[str, Any], trainer: PackTrainer, seconds: float
+) -> Provenance:
+    details = {
+        "train": settings["train"] | {"learning_rate": recipe.train.peak_rate},
+        "seed": recipe.seed,
+        "examples": {task: size for (task, _), size in plan.corpus.task_sizes().items()},
+        "notes": dict(plan.notes),
+        "steps": trainer.state.global_step,
+        "tokens": trainer.state.num_input_tokens_seen,
+        "seconds": round(seconds, 1),  # since the last resume
+        "path": trainer.forward.path,
+    }
+    return after_stage(
+        recipe.model,
+        "sft",
+        chat=plan.encoder.chat,
+        tasks={task: cluster for task, cluster in plan.tasks.items() if cluster},
+        held_out=plan.held_out,
+        outside_data=not all(plan.tasks.values()),
+        details=details,
+    )

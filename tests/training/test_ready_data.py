@@ -1,0 +1,123 @@
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import tuning
+from tuning import recipe
+
+from flan.catalog.catalog import catalog_for
+from flan.data.encoding import load_encoder
+from flan.data.mixture import build_mixture
+from flan.errors import FlanError
+from flan.provenance import Provenance
+from flan.training.ready import NO_TARGET, SHORTENED, TOO_LONG, read_corpus
+from flan.training.sft import dry_run, train_sft
+
+CHAT = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, "abcd", strict=True)]
+
+
+def read(data, encoder, hub_mirror=None):
+    corpus, notes = read_corpus(data, encoder, distractors=True, hub_mirror=hub_mirror)
+    return corpus.take(corpus.split(0, 0)[0]), notes
+
+
+@pytest.fixture
+def mixing(tiny_model, tmp_path):
+    """A recipe over two small Tasks of the user's own."""
+    (tmp_path / "clusters").mkdir()
+    for name in ("odd", "even"):
+        rows = [{"text": f"{name} number {n * 7919}", "label": ["yes", "no"][n % 2]} for n in range(20)]
+        tuning.write(tmp_path / f"{name}.jsonl", rows)
+        (tmp_path / f"clusters/{name}.yaml").write_text(
+            f"description: Numbers\ntasks:\n  {name}_task:\n    source: {{train: {name}.jsonl}}\n    templates: {name}\n"
+            "    options: ['yes', 'no']\n    answer: '{{ label }}'\n    metric: accuracy\n"
+        )
+        (tmp_path / f"templates/{name}").mkdir(parents=True)
+        (tmp_path / f"templates/{name}/ask.jinja").write_text("Is {{ text }} good?\n\n{{ options_block }}")
+    mixture = {"size": 60, "clusters": ["odd", "even"], "formats": {"zero-shot": 1}, "leak_check": False}
+    return lambda **top: recipe(tiny_model, {"catalog": [tmp_path], "mixture": mixture} | top, max_steps=2)
+
+
+def test_a_file_a_folder_and_a_hub_id_give_the_same_examples(tiny_model, tmp_path):
+    encoder, rows = load_encoder(str(tiny_model)), tuning.rows()
+    folder = tmp_path / "mirror/someone/demos"
+    (folder / "data").mkdir(parents=True)
+    pq.write_table(pa.Table.from_pylist(rows), folder / "data/train-00000-of-00001.parquet")
+    pq.write_table(pa.Table.from_pylist(rows[:3]), folder / "data/test-00000-of-00001.parquet")
+    examples, _ = read(tuning.write(tmp_path / "rows.jsonl", rows), encoder)
+    assert [(e.prompt, e.target) for e in examples] == encoder.encode(
+        *([r[k] for r in rows] for k in ("prompt", "completion"))
+    )
+    assert read(folder, encoder)[0] == read("someone/demos", encoder, tmp_path / "mirror")[0] == examples
+
+
+def test_only_assistant_turns_carry_loss(tiny_chat, tmp_path):
+    encoder = load_encoder(str(tiny_chat))
+    turns, notes = read(tuning.write(tmp_path / "chat.jsonl", [{"messages": CHAT}, {"messages": CHAT[:1]}]), encoder)
+    assert [encoder.tokenizer.decode(e.target) for e in turns] == ["b<|end|>", "d<|end|>"]
+    assert notes == {NO_TARGET: 1}
+    split = tuning.write(tmp_path / "split.jsonl", [{"prompt": CHAT[:3], "completion": CHAT[3:]}])
+    assert read(split, encoder)[0] == turns[1:]
+
+
+def test_a_long_row_keeps_its_target_or_is_dropped_and_counted(tiny_model, tmp_path):
+    encoder = load_encoder(str(tiny_model), max_length=24)
+    rows = [{"prompt": "the coin " * 20 + "Answer:", "completion": " yes"}, {"prompt": "a", "completion": "b " * 40}]
+    (example,), notes = read(tuning.write(tmp_path / "rows.jsonl", rows), encoder)
+    text = encoder.tokenizer.decode(example.prompt + example.target)
+    assert len(example.prompt + example.target) == 24 and text.startswith("<s>") and text.endswith("Answer: yes</s>")
+    assert notes == {SHORTENED: 1, TOO_LONG: 1}
+    with pytest.raises(FlanError, match="no Example to train on. 1 dropped"):
+        read(tuning.write(tmp_path / "none.jsonl", rows[1:]), encoder)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"question": "a"}, "row 1: needs `prompt` and `completion`, or `messages`, but has: question"),
+        ({"messages": [{"from": "human", "value": "a"}]}, "row 1: messages must be a list"),
+        ({"prompt": "a", "completion": 4}, "row 1: .* must both be text"),
+    ],
+)
+def test_a_row_of_the_wrong_shape_is_named(tiny_model, tmp_path, row, message):
+    with pytest.raises(FlanError, match=message):
+        dry_run(recipe(tiny_model), tuning.write(tmp_path / "rows.jsonl", [row]))
+
+
+def test_missing_data_is_named(tiny_model, tmp_path):
+    with pytest.raises(FlanError, match="gone.jsonl"):
+        dry_run(recipe(tiny_model), tmp_path / "gone.jsonl")
+
+
+def test_a_mixture_from_another_tokenizer_or_none_is_tokenized_again(mixing, tiny_model, tiny_chat, tmp_path):
+    encoder = load_encoder(str(tiny_model))
+    for name, used in {"own": encoder, "other": load_encoder(str(tiny_chat)), "none": None}.items():
+        build_mixture(mixing(), catalog_for(mixing()), "all", tmp_path / name, used)
+    own, other, none = (read(tmp_path / name, encoder)[0] for name in ("own", "other", "none"))
+    assert own == other == none and len(own) == 60 and all(e.distractors for e in own)
+
+
+def test_a_validation_row_is_in_no_training_example(mixing, tiny_model, tmp_path):
+    encoder = load_encoder(str(tiny_model))
+    build_mixture(mixing(), catalog_for(mixing()), "all", tmp_path / "mix", encoder)
+    corpus, _ = read_corpus(tmp_path / "mix", encoder, distractors=False, hub_mirror=None)
+    trained, checked = (
+        {(row["task"], row["item"]) for row in corpus.table.take(side).to_pylist()} for side in corpus.split(4, 0)
+    )
+    assert len(checked) == 8 and not trained & checked
+
+
+def test_without_data_the_fold_is_mixed_and_the_model_remembers_it(mixing, tmp_path):
+    train_sft(mixing(hold_out=["odd"]), tmp_path / "out")
+    remembered = Provenance.load(tmp_path / "out")
+    assert (remembered.tasks, remembered.held_out) == ({"even_task": "even"}, ["odd"])
+    assert remembered.exposure("odd") == "held-out"
+    with pytest.raises(FlanError, match='holds Task "even_task" of cluster "even"'):
+        train_sft(mixing(hold_out=["even"]), tmp_path / "leaky", tmp_path / "out/mixture")
+    with pytest.raises(FlanError, match="2 folds"):
+        train_sft(mixing(hold_out=["odd", "even"]), tmp_path / "both")
+
+
+def test_a_held_out_task_is_known_by_its_name_alone(mixing, tmp_path):
+    rows = tuning.write(tmp_path / "rows.jsonl", [{"prompt": "a", "completion": "b", "task": "odd_task"}])
+    with pytest.raises(FlanError, match='cluster "odd"'):
+        dry_run(mixing(hold_out=["odd"]), rows)

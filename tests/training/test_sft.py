@@ -1,0 +1,197 @@
+import json
+import math
+
+import pytest
+import tiny
+import torch
+import tuning
+from peft import PeftModel
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from transformers import AutoModelForCausalLM
+from tuning import assert_same_run, logged, recipe, weights
+
+from flan.config.loading import load_recipe
+from flan.data.encoding import load_encoder
+from flan.engine.loading import load_model
+from flan.errors import FlanError
+from flan.provenance import Provenance
+from flan.storage import BUILTIN
+from flan.training import adapters
+from flan.training.arguments import check_train
+from flan.training.sft import train_sft
+
+
+@pytest.fixture
+def data(tmp_path):
+    return tuning.write(tmp_path / "rows.jsonl", tuning.rows())
+
+
+def test_the_command_gives_a_pinned_loss_curve_and_an_ordinary_adapter(cli, tiny_model, data, tmp_path):
+    out = tmp_path / "out"
+    flags = "--dtype float32 --lora-r 4 --learning_rate 1e-2 --tokens_per_step 200 --num_train_epochs 3".split()  # noqa: SIM905
+    code, stdout, stderr = cli("train", "--model", tiny_model, "--data", data, "--output_dir", out, *flags)
+    assert (code, stdout) == (0, f"{out}\n")
+    assert all(text in stderr for text in ("tokens/s", "50.0%", "</s>⟧"))
+    assert logged(out) == pytest.approx([0], abs=2e-3)
+    tuned = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny_model), out)
+    assert all(weight.any() for name, weight in tuned.named_parameters() if "lora_B" in name)
+    assert Provenance.load(out).tasks == {"left": "sentiment", "right": "nli"}
+    assert not list(out.glob("checkpoint-*"))
+
+
+def test_full_tuning_equals_a_plain_loop_over_whole_batches(tiny_model, data, tmp_path):
+    settings = {"optim": "sgd", "learning_rate": 0.5, "lr_scheduler_type": "constant", "max_grad_norm": 0}
+    whole = recipe(tiny_model, lora_r=0, tokens_per_step=10**6, tokens_per_pack=60, max_steps=3, **settings)
+    train_sft(whole, tmp_path / "out", data)
+    model, rows, losses = load_model(str(tiny_model), dtype="float32"), tuning.rows(), []
+    pairs = load_encoder(str(tiny_model)).encode([r["prompt"] for r in rows], [r["completion"] for r in rows])
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
+    for _ in range(3):
+        sums = [
+            model(torch.tensor([p + t]), labels=torch.tensor([[-100] * len(p) + t])).loss * len(t) for p, t in pairs
+        ]
+        loss = sum(sums) / sum(len(target) for _, target in pairs)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.item())
+    assert logged(tmp_path / "out") == pytest.approx(losses, rel=1e-5)
+    torch.testing.assert_close(weights(tmp_path / "out"), dict(model.state_dict()))
+
+
+@pytest.mark.parametrize("change", [{"tokens_per_pack": 20}, {"gradient_checkpointing": "true"}])
+def test_saving_memory_changes_no_result(tiny_model, data, tmp_path, change):
+    settings = {"validation_rows": 2, "ranking_weight": 0.5, "adam_epsilon": 1e-4}
+    train_sft(recipe(tiny_model, **settings), tmp_path / "plain", data)
+    train_sft(recipe(tiny_model, **settings, **change), tmp_path / "lean", data)
+    assert_same_run(tmp_path / "plain", tmp_path / "lean")
+
+
+@pytest.mark.parametrize(
+    ("model", "dtype", "settings"),
+    [
+        ("tiny_t5", "float32", {}),
+        ("tiny_t5", "float32", {"lora_r": 0, "optim": "adafactor", "gradient_checkpointing": True}),
+        ("tiny_model", "bfloat16", {"loss_weighting": "example"}),
+        ("tiny_model", "bfloat16", {"lora_r": 0}),
+        ("tiny_chat", "float32", {"qlora": True}),
+    ],
+)
+def test_each_way_of_tuning_learns_and_keeps_fp32_weights(request, data, tmp_path, model, dtype, settings):
+    if "qlora" in settings:
+        pytest.importorskip("bitsandbytes")
+    chosen = recipe(request.getfixturevalue(model), {"dtype": dtype}, tokens_per_step=10**6, max_steps=6, **settings)
+    train_sft(chosen, tmp_path / "out", data)
+    assert logged(tmp_path / "out")[-1] < logged(tmp_path / "out")[0] - 0.1
+    assert {weight.dtype for weight in weights(tmp_path / "out").values()} == {torch.float32}
+
+
+def test_lora_keeps_logits_in_bf16_whatever_the_launch_config_says(tiny_model, data, tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    types = []
+
+    def look(model):
+        types.append(model(input_ids=torch.tensor([[2, 9]])).logits.dtype)
+        return torch.zeros(())
+
+    train_sft(recipe(tiny_model, {"dtype": "bfloat16"}, max_steps=1), tmp_path / "out", data, penalty=look)
+    assert types == [torch.bfloat16]
+
+
+def test_a_penalty_is_added_once_a_step(tiny_model, data, tmp_path):
+    chosen = recipe(tiny_model, tokens_per_pack=20, max_steps=1)
+    train_sft(chosen, tmp_path / "plain", data)
+    train_sft(chosen, tmp_path / "fined", data, penalty=lambda model: torch.tensor(3.0))
+    assert logged(tmp_path / "fined")[0] == pytest.approx(logged(tmp_path / "plain")[0] + 3)
+
+
+def test_validation_loss_is_logged_per_task_to_the_file_and_tensorboard(tiny_model, data, tmp_path):
+    out = tmp_path / "out"
+    train_sft(recipe(tiny_model, validation_rows=3, eval_steps=2, max_steps=4, report_to="tensorboard"), out, data)
+    left, right, both = (logged(out, key) for key in ("eval_loss/left", "eval_loss/right", "eval_loss"))
+    assert len(left) == 2 and min(left[0], right[0]) < both[0] < max(left[0], right[0])
+    (events,) = out.rglob("events.out.tfevents.*")
+    board = EventAccumulator(str(events)).Reload()
+    assert [event.value for event in board.Scalars("eval/loss/left")] == pytest.approx(left)
+    assert [event.value for event in board.Scalars("train/loss")] == pytest.approx(logged(out))
+
+
+def test_the_best_checkpoint_can_be_the_result(tiny_model, data, tmp_path):
+    out, best = tmp_path / "out", {"load_best_model_at_end": True, "greater_is_better": True, "eval_steps": 2}
+    train_sft(recipe(tiny_model, validation_rows=3, max_steps=8, **best), out, data)
+    torch.testing.assert_close(weights(out), weights(out / "checkpoint-2"))
+
+
+def test_the_cosine_schedule_runs_exactly_once(tiny_model, data, tmp_path):
+    train_sft(recipe(tiny_model, max_steps=8, warmup_steps=0, tokens_per_pack=20), tmp_path / "out", data)
+    cosine = [1e-2 * (1 + math.cos(math.pi * step / 8)) / 2 for step in range(8)]
+    assert logged(tmp_path / "out", "learning_rate") == pytest.approx(cosine)
+
+
+def test_an_adapter_is_tuned_further_and_remembers_both_stages(tiny_model, data, tmp_path):
+    first, second, full = (tmp_path / name for name in ("first", "second", "full"))
+    once = {"tokens_per_step": 10**6, "max_steps": 1, "warmup_steps": 0}
+    train_sft(recipe(tiny_model, **once), first, data)
+    bare = tuning.write(tmp_path / "bare.jsonl", [{k: r[k] for k in ("prompt", "completion")} for r in tuning.rows()])
+    train_sft(recipe(first, **once), second, bare)
+    train_sft(recipe(first, lora_r=0, **once), full, bare)
+    assert logged(full) == pytest.approx(logged(second)) and logged(second) < logged(first)
+    remembered = Provenance.load(second)
+    assert (remembered.base_model, remembered.stages) == (str(tiny_model), ["sft", "sft"])
+    assert [remembered.exposure(cluster) for cluster in ("nli", "translation")] == ["held-in", "unknown"]
+    with pytest.raises(FlanError, match='was tuned on Task "right" of cluster "nli"'):
+        train_sft(recipe(first, {"hold_out": ["nli"]}), tmp_path / "refused", bare)
+
+
+def test_an_adapter_finds_its_base_from_another_directory(tiny_model, data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tiny_model.parent)
+    train_sft(recipe(tiny_model.name, max_steps=1), tmp_path / "out", data)
+    assert json.loads((tmp_path / "out/adapter_config.json").read_text())["base_model_name_or_path"] == str(tiny_model)
+
+
+def test_new_chat_tokens_are_trained_and_saved_or_refused(data, tmp_path):
+    model, tokenizer = tiny.model(), tiny.tokenizer(chat=True)
+    model.get_input_embeddings().weight.data[3:5] = 0
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path / "blank")
+    with pytest.raises(FlanError, match=r"never been trained on <\|start\|>, <\|end\|>"):
+        train_sft(recipe(tmp_path / "blank"), tmp_path / "out", data)
+    train_sft(recipe(tmp_path / "blank", lora_modules_to_save=["embed_tokens", "lm_head"]), tmp_path / "out", data)
+    assert weights(tmp_path / "out")["base_model.model.model.embed_tokens.weight"][3].any()
+
+    tokenizer.add_tokens([f"<{number}>" for number in range(tiny.VOCAB)] + ["ootbal"])
+    tokenizer.save_pretrained(tmp_path / "blank")
+    with pytest.raises(FlanError, match="has 512 embeddings"):
+        train_sft(recipe(tmp_path / "blank"), tmp_path / "beyond", data)
+
+
+def test_every_mistake_in_the_settings_is_reported_together():
+    wrong = {"weight_decy": 1, "gradient_accumulation_steps": 2, "optim": "adafacter", "max_steps": "many"}
+    with pytest.raises(FlanError) as raised:
+        check_train(load_recipe(train=wrong | {"qlora": True, "lora_r": 0, "report_to": "tensorbored"}))
+    for text in ('"weight_decay"?', "tokens_per_step", '"adafactor"?', "'many'", "4-bit", "not installed"):
+        assert text in str(raised.value)
+
+
+def test_text_from_yaml_and_flags_gets_the_type_of_its_field():
+    given = {"adam_epsilon": "1e-6", "tf32": "false", "save_steps": "5", "run_name": 7, "report_to": "none"}
+    typed = {"adam_epsilon": 1e-6, "tf32": False, "save_steps": 5, "run_name": "7", "report_to": []}
+    assert check_train(load_recipe(train=given)) == typed
+
+
+@pytest.mark.parametrize("path", sorted(BUILTIN.glob("recipes/*.yaml")), ids=lambda path: path.stem)
+def test_shipped_recipes_have_valid_training_settings(path):
+    assert check_train(load_recipe(path)).keys() == load_recipe(path).train.model_extra.keys()
+
+
+def test_a_misspelt_layer_is_refused(tiny_model, data, tmp_path):
+    with pytest.raises(FlanError, match='no layer "v_prj". Did you mean "v_proj"'):
+        train_sft(recipe(tiny_model, lora_target_modules=["q_proj", "v_prj"]), tmp_path / "out", data)
+
+
+def test_a_dry_run_shows_the_plan_and_loads_and_writes_nothing(cli, tiny_model, data, tmp_path, monkeypatch):
+    monkeypatch.delattr(adapters, "load_model")
+    flags = ["--tokens_per_step", 100, "--max_steps", 7, "--output_dir", tmp_path / "out", "--dry_run"]
+    code, out, _ = cli("train", "--model", tiny_model, "--data", data, *flags)
+    assert code == 0 and all(text in out for text in ("24 examples", "sentiment", "⟦", "7 steps"))
+    assert not (tmp_path / "out").exists()
