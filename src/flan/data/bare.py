@@ -1,9 +1,13 @@
 """Prompts without an instruction: MetaICL's formats, and FLAN's dataset-name and no-template ablations."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
+from flan.catalog.items import texts_in
 from flan.catalog.tasks import Item, Task
-from flan.catalog.templates import Rendered
+from flan.catalog.templates import OPTION_NAMES, Rendered, Template
+
+_TAG = re.compile(r"\{[{%].*?[}%]\}", re.DOTALL)
 
 
 class BareTemplate:
@@ -13,15 +17,29 @@ class BareTemplate:
 
     def __init__(self, task: Task, named: bool = False) -> None:
         self.name = "name" if named else "none"
-        self._task = task
         self._label = f"[{task.cluster}: {task.name}] " if named else ""
         # Other Templates may read the answer, or the same text cut up another way.
-        self._inputs = min(task.templates, key=lambda t: (t.kind == "inverted", t.kind != "instruction")).reads
+        model = min(task.templates, key=lambda t: (t.kind == "inverted", "option" in t.reads, t.kind != "plain"))
+        self._names = input_names(task, [model])
 
     def applies(self, item: Item) -> bool:
         return True
 
     def render(self, item: Item, order: Sequence[int] | None = None, show_options: bool = True) -> Rendered:
-        text = "\n".join(text for name, text in self._task.texts(item).items() if name in self._inputs)
+        text = "\n".join(inputs(item, self._names) or item.options)
         options = item.options if order is None else tuple(item.options[index] for index in order)
         return Rendered(self._label + text.strip(), item.answers[0], item.answers, options, ())
+
+
+def input_names(task: Task, templates: Sequence[Template]) -> list[str]:
+    """The fields that vary from row to row and that these Templates show, in their order of appearance."""
+    constant = {name for name, value in task.spec.get("fields", {}).items() if "{" not in value}
+    options = OPTION_NAMES if "options" in task.spec or "labels" in task.spec else frozenset()
+    shown = (name for t in templates for name in re.findall(r"\w+", " ".join(_TAG.findall(t.body))) if name in t.reads)
+    return [name for name in dict.fromkeys(shown) if name not in constant | options]
+
+
+def inputs(item: Item, names: Iterable[str]) -> list[str]:
+    """The text in these fields. A field with none, such as a number, is written out."""
+    values = ((name, item.fields[name]) for name in names if item.fields.get(name) not in (None, [], {}))
+    return [text for name, value in values for _, text in list(texts_in(name, value)) or [(name, str(value))]]

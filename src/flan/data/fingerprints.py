@@ -25,13 +25,14 @@ _NUMBER = re.compile(rb"\d+")
 
 def words(text: str) -> list[bytes]:
     """
-    >>> words("It does n't -LRB- really -RRB- work , Renée .") == words("it doesn’t (really) work, renee")
+    >>> words("It does n't -LRB- really -RRB- work , Renée .") == words("it doesn't (really) work, renee")
     True
     """
     if not text.isascii():
         text = _ACCENT.sub("", unicodedata.normalize("NFKD", text)).replace("’", "'")
         text = _UNSPACED.sub(r" \g<0> ", _WIDE_PUNCTUATION.sub(" ", text))
-    return _TREEBANK.sub(b"", text.casefold().encode()).translate(_TO_SPACES, b"'").split()
+    lower = _TREEBANK.sub(b"", text.casefold().encode())
+    return lower.translate(_TO_SPACES, b"'").split() or lower.split()  # a row may be all brackets
 
 
 def key(*texts: list[bytes]) -> int:

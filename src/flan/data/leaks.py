@@ -1,15 +1,17 @@
 """Finds training rows that duplicate, or nearly duplicate, a scored row."""
 
 import re
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from flan.catalog.catalog import Catalog
+from flan.catalog.hub import HubSource
 from flan.catalog.sources import MissingData
-from flan.catalog.tasks import Item, Task
+from flan.catalog.tasks import SPARE_DEV_FROM, Item, Task
 from flan.config.recipe import Recipe, held_out
+from flan.data.bare import input_names, inputs
 from flan.data.fingerprints import Hashes, N, among, grams, hashes, key, words
 
 _SHORTEST_PHRASE = 4  # words; a shorter field may be a label, a name or a constant of its Task
@@ -29,7 +31,7 @@ class Row:
 
     @classmethod
     def of(cls, task: Task, item: Item) -> "Row":
-        return cls(task.texts(item).values(), item.options, item.answers)
+        return cls(inputs(item, _names(task)), item.options, item.answers)
 
     @cached_property
     def whole(self) -> int:
@@ -52,6 +54,11 @@ class Row:
     def rest(self) -> np.uint64:
         """A hash of the short fields and the options."""
         return np.uint64(key(*(text for _, text in self._texts if len(text) < N), *map(words, self._options)))
+
+
+@lru_cache(maxsize=1)
+def _names(task: Task) -> list[str]:
+    return input_names(task, [template for template in task.templates if template.kind != "inverted"])
 
 
 def _phrases(text: str, whole: list[bytes]) -> list[list[bytes]]:
@@ -98,13 +105,12 @@ def _covered(found: np.ndarray) -> np.ndarray:
 class Leaks:
     """The dev and eval rows of some Tasks, to check training rows against."""
 
-    def __init__(self, tasks: Iterable[Task]) -> None:
+    def __init__(self, tasks: Iterable[Task], trained: Collection[Task] = ()) -> None:
         self.unchecked: dict[str, str] = {}  # Task -> why its rows could not be read
         self._scored: dict[str, _Scored] = {}
         for task in tasks:
             try:
-                splits = (task.items(split) for split in ("dev", "eval") if task.has(split))
-                self._scored[task.name] = _Scored(task, (item for items in splits for item in items))
+                self._scored[task.name] = _Scored(task, _scored_items(task, task in trained))
             except MissingData as error:
                 self.unchecked[task.name] = str(error)
         self._names = list(self._scored)
@@ -135,9 +141,24 @@ class Leaks:
         return [self._names[owner] for owner in sorted({owner for a, b in spans for owner in self._owners[a:b]})]
 
 
-def scored_tasks(recipe: Recipe, catalog: Catalog, fold: str, trained: Iterable[Task] = ()) -> list[Task]:
+def _scored_items(task: Task, trained: bool) -> Iterator[Item]:
+    if "eval" not in task.source.splits:
+        return
+    yield from task.items("eval")
+    if task.dev_from != "eval":
+        # A small training split only lends its dev rows, and is meant to be trained on whole.
+        lends = trained and task.dev_from == "train" and task.size("train") < SPARE_DEV_FROM
+        yield from task.items("dev", avoid={item.id for item in task.items("train")} if lends else ())
+
+
+def scored_tasks(recipe: Recipe, catalog: Catalog, fold: str, trained: Sequence[Task] = ()) -> list[Task]:
     """The Tasks that are held out or named for evaluation; with none, every Task the model might be scored on."""
     clusters = [*held_out(fold), *recipe.eval.clusters]
     if clusters or recipe.eval.tasks:
         return catalog.select(recipe.eval.tasks, clusters)
-    return [*trained, *(task for task in catalog.tasks.values() if task.eval_only)]
+    online = any(map(_is_remote, trained))  # a Mixture of local files should not need the network
+    return [*trained, *(task for task in catalog.tasks.values() if task.eval_only and (online or not _is_remote(task)))]
+
+
+def _is_remote(task: Task) -> bool:
+    return isinstance(task.source, HubSource) and task.source.mirror is None

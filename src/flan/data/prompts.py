@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import groupby
 from operator import itemgetter
@@ -197,7 +197,7 @@ class _Writer:
             if len(texts.get(name, "")) <= _SHORTEST_CUT:
                 return None
             texts[name] = _cut(texts[name], draft)
-            item = replace(item, fields={**item.fields, name: texts[name]})
+            item = item.with_text(name, texts[name])
             short = self._render(item)
             # A target may be made from a field too, and must stay whole.
             rendered = whole._replace(prompt=short.prompt, option_prompts=short.option_prompts)
