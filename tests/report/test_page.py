@@ -108,7 +108,8 @@ def test_markup_in_any_text_stays_text(visit, tmp_path):
 def test_every_view_of_a_whole_run_draws(visit, tmp_path):
     build_report(synthetic.whole_run(tmp_path, items=8))
     page = visit(tmp_path)
-    page.evaluate("document.querySelectorAll('.tabs button, summary').forEach((each) => each.click())")
+    page.evaluate("document.querySelectorAll('.tabs button').forEach((each) => each.click())")
+    page.locator("#templates summary").click()
     expect(page.locator("#tasks thead")).to_contain_text("rlhf − base")
     titles = ["Training loss", "Validation loss by task", "Reward", "KL from the SFT policy"]
     expect(page.locator("#training .card h3")).to_have_text(titles)

@@ -26,7 +26,9 @@ def test_the_matrix_fits_80_columns_with_a_column_per_stage(cli, tmp_path):
     assert code == 0 and "report.html" in err
     assert max(map(len, out.splitlines())) <= 80 and "…" not in out and "\x1b" not in out
     assert out.splitlines()[1].split() == ["task", "major.", "base", "sft", "gain", "rlhf", "gain"]
-    assert all(text in out for text in ("zero-shot-cot, held-out", "nli/rte", "(generated)", "mean of clusters"))
+    assert all(
+        text in out for text in ("zero-shot-cot, held-out", "  rte ", "word_problems (generated)", "mean of clusters")
+    )
 
 
 @pytest.mark.parametrize(("tuned", "claim"), [(70, "better than base: +20.0"), (30, "worse than base: -20.0")])

@@ -7,7 +7,7 @@ from report.synthetic import cell, right
 from flan.errors import FlanError
 from flan.evaluation.records import NOTES, model_folder, write_records
 from flan.report.build import build_report
-from flan.report.run_files import read_training
+from flan.report.run_files import MIXTURE, read_training
 from flan.storage import write_json
 
 
@@ -159,6 +159,12 @@ def test_shared_families_and_skipped_work_are_noted(build, tmp_path):
     shared, skipped = build(cell("sft", [0]))["notes"]
     assert "shared across clusters" in shared and shared.endswith("pairs.")
     assert skipped == "no exemplars: rte few-shot."
+
+
+def test_the_mixture_is_read_from_where_it_is_written():
+    from flan.data.mixture import SUMMARY
+
+    assert SUMMARY == MIXTURE
 
 
 def test_a_log_may_repeat_steps_hold_nan_and_end_mid_line(tmp_path):

@@ -28,6 +28,7 @@ def main(argv: list[str]) -> None:
     results = build_report(args.runs[0], output_dir) if alone else compare_runs(args.runs, output_dir)
     if args.format:
         print(FORMATS[args.format](results), end="")
+        sys.stderr.writelines(f"Note: {note}\n" for note in results["notes"])
     else:
         print_matrix(results)
         for study in (study for run in args.runs for study in read_studies(run)):

@@ -16,7 +16,7 @@ _STYLES = {"gain": "green", "loss": "red", "unclear": ""}
 _VERBS = {"gain": "is better than", "loss": "is worse than", "unclear": "is not clearly different from"}
 _LEGEND = (
     "Scores run from 0 to 100; ± is the wider side of the 95% interval. Gains are paired by item, and * marks one "
-    "whose interval excludes 0. major. is the score of always giving the commonest answer."
+    'whose interval excludes 0. "major." is the score of always giving the commonest answer.'
 )
 
 
@@ -33,7 +33,7 @@ def print_matrix(results: Json) -> None:
     for note in results["notes"]:
         console.print(f"Note: {note}", style="yellow")
     if answers := list(_answers(results)):
-        console.print("", *answers, sep="\n")
+        console.print("", *answers, "", sep="\n")
 
 
 def print_study(study: Json) -> None:
@@ -43,7 +43,7 @@ def print_study(study: Json) -> None:
         table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
     for row in study["rows"]:
         table.add_row(*(Text(_value(row.get(name))) for name in study["columns"]))
-    _console().print(table, study.get("note", ""))
+    _console().print(table, study.get("note", ""), end="\n\n")
 
 
 def _value(value: Any) -> str:
@@ -81,23 +81,24 @@ def _column_sets(results: Json, rows: Sequence[Json]) -> Iterator[tuple[str, lis
 def _matrix(title: str, rows: Sequence[Json], reference: str, models: Sequence[str]) -> Table:
     table = _table(title)
     table.add_column("task", overflow="fold")
-    table.add_column("major.", justify="right", no_wrap=True)
-    for header, width in [(reference, 9), *(each for model in models for each in ((model, 9), ("gain ", 11)))]:
-        table.add_column(Text(header), justify="right", overflow="fold", min_width=width)
-    for row in rows:
-        cells = [_label(row), Text(number(row["majority"])), _score(row["models"].get(reference))]
-        for model in models:
-            entry = row["models"].get(model)
-            cells += [_score(entry), _gain(entry and entry["gain"])]
-        table.add_row(*cells, style="" if "task" in row else "bold")
+    for header in ["major.", reference, *(name for model in models for name in (model, "gain"))]:
+        table.add_column(Text(header), justify="right", overflow="fold")
+    roomy = len(models) < 2 or _console().width >= 100  # else only the gains keep their intervals
+    for cluster, group in grouped(rows, lambda row: row.get("cluster", "") + fold_note(row)).items():
+        if cluster:
+            table.add_row(Text(cluster))
+        for row in group:
+            cells = [_label(row), Text(number(row["majority"])), _score(row["models"].get(reference), roomy)]
+            for entry in map(row["models"].get, models):
+                cells += [_score(entry, roomy), _gain(entry and entry["gain"])]
+            table.add_row(*cells, style="" if "task" in row else "bold")
     return table
 
 
 def _label(row: Json) -> Text:
     if "task" in row:
-        name = Text.assemble((f"{row['cluster']}/", "dim"), row["task"], (" (generated)" * row["generated"], "dim"))
-        return name + fold_note(row)
-    return Text(f"{row['cluster']} mean{fold_note(row)}" if "cluster" in row else "mean of clusters")
+        return Text.assemble(f"  {row['task']}", (" (generated)" * row["generated"], "dim"))
+    return Text("  mean" if "cluster" in row else "mean of clusters")
 
 
 def _margin(estimate: Json) -> tuple[str, str]:
@@ -105,10 +106,11 @@ def _margin(estimate: Json) -> tuple[str, str]:
     return f" ±{margin:<3.{0 if margin >= 9.95 else 1}f}", "dim"
 
 
-def _score(entry: Json | None) -> Text:
+def _score(entry: Json | None, margin: bool) -> Text:
     if not entry:
         return Text("-")
-    return Text.assemble(number(entry["score"]), _margin(entry), "" if entry["complete"] else " (fewer tasks)")
+    caveat = "" if entry["complete"] else "\npartial"
+    return Text.assemble(number(entry["score"]), _margin(entry) if margin else "", caveat)
 
 
 def _gain(gain: Json | None) -> Text:

@@ -23,6 +23,7 @@ const shortened = (text, length) => (text.length > length ? `${text.slice(0, len
 function whisker(gain, reach, width = 130) {
   const x = scale(-reach, reach, 4, width - 4);
   return svg(`svg.${gain.verdict}`, { width, height: 22, "aria-hidden": true },
+    svg("line.rule", { x1: 0, x2: width, y1: 11, y2: 11 }),
     vertical("line.zero", x(0), 0, 22),
     svg("line.line", { x1: x(gain.low), x2: x(gain.high), y1: 11, y2: 11 }),
     svg("circle.dot", { cx: x(gain.score), cy: 11, r: 4 }));

@@ -22,12 +22,14 @@ async function answersOf(row, model, template) {
   const group = data.groups.findIndex(([task, mode]) => task === row.task && mode === row.mode);
   const entry = row.models[model];
   const answers = new Map();
+  const turns = new Map(); // two runs may use different seeds, so an item's nth answer meets the other's nth
   (await block(`${group}-index`)).forEach(([name, fold, used, seed, item, scores, cutOff, unparsed], position) => {
     if (name !== model || fold !== entry.fold || used !== (template ?? entry.template)) return;
     const rule = template === null ? entry.rule : Object.keys(scores)[0];
     const text = async () => (await block(`${group}-${Math.floor(position / data.block)}`))[position % data.block];
     const answer = { model, template: used, seed, item, rule, score: scores[rule], cutOff, text };
-    answers.set(`${seed} ${item}`, { ...answer, unparsed: unparsed.includes(rule) });
+    turns.set(item, (turns.get(item) ?? 0) + 1);
+    answers.set(`${turns.get(item)} ${item}`, { ...answer, unparsed: unparsed.includes(rule) });
   });
   return answers;
 }

@@ -47,8 +47,10 @@ function answerSentence(model, rows, answersQuestion) {
   const found = Object.keys(VERDICTS).filter((verdict) => modes(verdict).length);
   const words = { gain: "better", loss: "worse", unclear: "not clearly different" };
   const short = found.includes("gain") ? (found.length > 1 ? "In part. " : "Yes. ") : found.includes("loss") ? "No. " : "Not clearly. ";
-  return found.length > 0 && h("p.lead", answersQuestion && h("b", short), `Against ${data.against[model]}, ${model} is `,
-    found.map((verdict, index) => [index > 0 && "; ", h(`b.${verdict}`, words[verdict]), ` in ${listed(modes(verdict))}`]), ".");
+  const known = rows.every((row) => (own(row.models, model) ?? row).exposure === row.exposure);
+  return found.length > 0 && h("p.lead", answersQuestion && known && h("b", short), `Against ${data.against[model]}, ${model} is `,
+    found.map((verdict, index) => [index > 0 && "; ", h(`b.${verdict}`, words[verdict]), ` in ${listed(modes(verdict))}`]),
+    rows.some((row) => row.clusters.length > 1) && ", on average", ".");
 }
 
 function answerCard(row, reach) {
@@ -59,7 +61,14 @@ function answerCard(row, reach) {
     return h("div.result",
       h(`div.big.${gain.verdict}`, signed(gain.score), h("span", VERDICTS[gain.verdict])),
       h("div", `${data.against[model]} ${fixed(gain.before)} → ${model} ${fixed(gain.after)}`, caveats(row, model)),
-      h("div.row", whisker(gain, reach), h("small", `95%: ${range(gain, signed)}`)));
+      h("div.row", whisker(gain, reach, 110), h("small", `95% interval ${range(gain, signed)}`)),
+      entry.instructions?.gain && h("small", `On instruction templates alone: ${signed(entry.instructions.gain.score)}`),
+      row.clusters.length > 1 && ["gain", "loss"].map((verdict) => clustersWith(verdict, model)));
+  }
+  // The mean must not hide a cluster that went the other way.
+  function clustersWith(verdict, model) {
+    const found = matching(data.clusters, row, "mode", "exposure").filter((each) => gainOf(each, model)?.verdict === verdict);
+    return found.length > 0 && h(`small.${verdict}`, `${verdict === "gain" ? "Better" : "Worse"} on ${listed(unique(found.map((each) => each.cluster)))}`);
   }
   const size = `${count(row.clusters.length, "cluster")}, ${count(row.tasks.length, "task")}`;
   return h("div.card", h("h3", row.mode, h("small", size, row.majority !== null && ` · majority answer scores ${fixed(row.majority)}`)),
@@ -100,15 +109,19 @@ function heatTable(model) {
 }
 
 function taskSection() {
-  const explanation = "Each model gets the template and scoring rule that did best for it on dev rows, plain prompts included. " +
-    "Gains are paired by item, and ranges are 95% intervals. Select a score to see its examples.";
+  const onDev = data.tasks.some((row) => Object.values(row.models).some((entry) => entry.chosen_on_dev));
+  const explanation = [
+    onDev && "Each model gets the template and scoring rule that did best for it on dev rows, plain prompts included. ",
+    compared.length > 0 && "Gains are paired by item. ",
+    "Ranges are 95% intervals. Select a score to see its examples.",
+  ];
   return section("Tasks", "Scores and gains by task", explanation, tabbed(data.modes, taskTable));
 }
 
 function taskTable(mode) {
   const reach = reachOf(matching(data.tasks, { mode }, "mode").flatMap((row) => compared.map((model) => gainOf(row, model))));
   const gainHeaders = (model) => [`>${model} − ${data.against[model]}`, ""];
-  const headers = ["Task", ">Chance", ">Majority", ...data.models.map((model) => `>${model}`), ...compared.flatMap(gainHeaders)];
+  const headers = ["Task", ">Items", ">Chance", ">Majority", ...data.models.map((model) => `>${model}`), ...compared.flatMap(gainHeaders)];
   function score(row, model) {
     const entry = own(row.models, model);
     if (!entry) return h("td.num.soft", "–");
@@ -118,13 +131,14 @@ function taskTable(mode) {
     return h("td.num", h("button.open", { title, onclick: () => openExamples(row, model) }, figures));
   }
   const gain = (found) => (found
-    ? [h(`td.num.${found.verdict}`, h("b", signed(found.score)), h("small", range(found, signed))), h("td", whisker(found, reach, 110))]
+    ? [h(`td.num.${found.verdict}`, h("b", signed(found.score)), h("small", range(found, signed))), h("td.plot", whisker(found, reach, compared.length > 1 ? 72 : 200))]
     : [h("td.num.soft", "–"), h("td")]);
   const line = (row, ...name) => h("task" in row ? "tr" : "tr.mean", h("th", name),
-    h("td.num.soft", fixed(row.chance)), h("td.num.soft", fixed(row.majority)),
+    h("td.num.soft", compact(Object.values(row.models).at(-1).n)), h("td.num.soft", fixed(row.chance)), h("td.num.soft", fixed(row.majority)),
     data.models.map((model) => score(row, model)), compared.map((model) => gain(gainOf(row, model))));
   const taskLine = (row) => line(row, row.task, rowTags(row),
-    h("small", `${row.cluster}${foldNote(row)} · ${row.metric} · ${count(Object.values(row.models).at(-1).n, "item")}`));
+    Object.values(row.models).some((entry) => entry.template === null) && tag("mean of templates", true),
+    h("small", `${row.cluster}${foldNote(row)} · ${row.metric}`));
   const lines = matching(data.overall, { mode }, "mode").map((overall) => {
     const clusters = matching(data.clusters, overall, "mode", "exposure");
     return [
@@ -133,5 +147,5 @@ function taskTable(mode) {
       clusters.length > 1 && line(overall, "Mean of clusters"),
     ];
   });
-  return h("div.card", table(headers, lines));
+  return h("div.card", table(headers, lines, "table.tight"));
 }

@@ -46,7 +46,7 @@ function keptOutCard(mixture) {
     Object.entries(mixture.skipped).map(([task, why]) => line(`Skipped: ${task}`, why)),
     Object.keys(mixture.unchecked).length > 0 && line("Not checked for leaks", Object.keys(mixture.unchecked).join(", ")),
   ];
-  return h("div.card", h("h3", "Leaks, truncation and drops"), h("div.scroll", h("table", h("tbody", lines))));
+  return h("div.card", h("h3", "Formats, leaks and drops"), h("div.scroll", h("table", h("tbody", lines))));
 }
 
 function studySection() {
