@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from flan.catalog.entries import checked_entry, metric_of, names, source_of
 from flan.catalog.tasks import Task
-from flan.catalog.yaml_text import is_texts, parse_mapping, read_text, unknown_keys
+from flan.catalog.shapes import is_texts, parse_mapping, read_text, unknown_keys
 from flan.errors import FlanError, suggest
 from flan.storage import BUILTIN, check_format
 
@@ -71,9 +71,9 @@ def read_catalog(
     """Whatever loads, and what is wrong with the rest."""
     given = [Path(folder).expanduser().resolve() for folder in folders]
     mirror = Path(hub_mirror).expanduser().resolve() if hub_mirror else None
-    reader = _Reader(list(dict.fromkeys([BUILTIN, Path.cwd().resolve(), *given])), mirror, splits or {})
+    reader = _Reader(given, mirror, splits or {})
     for folder in given:
-        if not (folder / "clusters").is_dir() and not (folder / "templates").is_dir():
+        if not any((folder / part).is_dir() for part in ("clusters", "templates", "data")):
             reader.problems.append(f"{folder}: has no clusters/ or templates/. Give the folder that holds them.")
     if mirror and not mirror.is_dir():
         reader.problems.append(f"{mirror}: the Hub mirror is not a folder. Check --hub_mirror and FLAN_HUB_MIRROR.")
@@ -95,8 +95,9 @@ def _is_copy(path: Path, other: Path) -> bool:
 
 
 class _Reader:
-    def __init__(self, folders: list[Path], mirror: Path | None, splits: Splits) -> None:
-        self.folders, self.mirror, self.splits = folders, mirror, splits
+    def __init__(self, given: list[Path], mirror: Path | None, splits: Splits) -> None:
+        self._given, self.mirror, self.splits = given, mirror, splits
+        self.folders = list(dict.fromkeys([BUILTIN, Path.cwd().resolve(), *given]))
         self.problems: list[str] = []
         self._tasks: dict[str, Task] = {}
         self._declared: dict[str, Path] = {}
@@ -133,18 +134,22 @@ class _Reader:
 
     def _task(self, name: str, entry: object, path: Path) -> Task:
         where, folder = f'{path}, Task "{name}"', path.parents[1]
-        if not NAME.fullmatch(name):
+        if not NAME.fullmatch(name or ""):
             raise FlanError(f"{where}: a name may hold only letters, digits, _, - and dots. Rename it.")
         if self._declared.setdefault(name, path) != path:
             raise FlanError(f"{where}: {self._declared[name]} already has a Task of this name. Rename yours.")
         spec = checked_entry(entry, where)
+        # The files of a built-in Task are downloaded by the user, into a folder of theirs.
+        roots = [*self._given, Path.cwd()] if folder == BUILTIN else [folder]
         # Each of these is tried whatever became of the others, so that one run reports them all.
-        source = self._attempt(source_of, spec["source"] | dict(self.splits.get(name, {})), folder, self.mirror, where)
+        source = self._attempt(source_of, spec["source"] | dict(self.splits.get(name, {})), roots, self.mirror, where)
         templates = self._attempt(self._templates, names(spec["templates"]), where)
         metric = self._attempt(metric_of, spec, folder, where)
         if None in (source, templates, metric):
             raise FlanError()
-        return Task(name, path.stem, path, source, spec, templates, metric, spec.get("eval_only", False), folder == BUILTIN)
+        return Task(
+            name, path.stem, path, source, spec, templates, metric, spec.get("eval_only", False), folder == BUILTIN
+        )
 
     def _attempt(self, function: Any, *args: Any) -> Any:
         try:
@@ -174,7 +179,7 @@ class _Reader:
 
 def _cluster_file(path: Path) -> dict[str, Any]:
     # Keys that start with _ are a place for YAML anchors.
-    content = {k: v for k, v in parse_mapping(read_text(path), path).items() if v != "" and not k.startswith("_")}
+    content = {k: v for k, v in parse_mapping(read_text(path), path).items() if not k.startswith("_")}
     check_format(path, 1 if content.get("format", "1") == "1" else str(content["format"])[:20])
     problems = unknown_keys(content, ("description", "overlaps", "tasks", "format"), str(path))
     if not NAME.fullmatch(path.stem) or path.stem == "all":

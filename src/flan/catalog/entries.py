@@ -1,13 +1,13 @@
 """A Task's entry in a cluster file: what each key may hold, and the source it declares."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from flan.catalog.hub import SPLIT, HubSource
 from flan.catalog.sources import SPLITS, FileSource, GeneratorSource, Source
-from flan.catalog.yaml_text import is_text_map, is_texts, unknown_keys
+from flan.catalog.shapes import is_text_map, is_texts, unknown_keys
 from flan.errors import FlanError, suggest
 
 Shape = tuple[Callable[[Any], object], str]
@@ -30,6 +30,7 @@ _TASK: dict[str, Shape] = {
     "options": (lambda v: isinstance(v, str) or is_texts(v), "a list, or Jinja that gives one"),
     "labels": (lambda v: is_text_map(v) and all(v.values()), "a mapping from raw values to options, as in {0: no}"),
     "answer": _JINJA,
+    "group_by": _TEXT,
     "rationale": _JINJA,
     "metric": _TEXT,
     "eval_only": _FLAG,
@@ -49,10 +50,14 @@ def names(value: str | list[str]) -> list[str]:
 
 
 def _checked(entry: dict[str, Any], shapes: Mapping[str, Shape], required: list[str], where: str) -> dict[str, Any]:
-    entry = {key: value for key, value in entry.items() if value not in ("", "null", "~")}  # these unset a merged key
+    entry = {
+        key: value for key, value in entry.items() if value not in (None, "", "null", "~")
+    }  # these unset a merged key
     problems = unknown_keys(entry, tuple(shapes), where)
     problems += [f"{where}: needs `{key}`: {shapes[key][1]}." for key in required if key not in entry]
-    problems += [f"{where}: `{k}` must be {what}." for k, (fits, what) in shapes.items() if k in entry and not fits(entry[k])]
+    problems += [
+        f"{where}: `{k}` must be {what}." for k, (fits, what) in shapes.items() if k in entry and not fits(entry[k])
+    ]
     if problems:
         raise FlanError(*problems)
     return entry
@@ -65,7 +70,12 @@ def checked_entry(entry: object, where: str) -> dict[str, Any]:
     return spec | {key: _FLAGS[spec[key].lower()] for key in ("eval_only", "verified") if key in spec}
 
 
-def source_of(declared: dict[str, Any], folder: Path, mirror: Path | None, where: str) -> Source:
+def _find(file: str, folders: Sequence[Path]) -> Path:
+    paths = [folder / Path(file).expanduser() for folder in folders]
+    return next((path for path in paths if path.is_file()), paths[-1])
+
+
+def source_of(declared: dict[str, Any], folders: Sequence[Path], mirror: Path | None, where: str) -> Source:
     kind = next((key for key in ("hub", "generator") if key in declared), "files")
     source = _checked(declared, _SOURCES[kind] | {"manual": _TEXT}, [], f"{where}, `source`")
     if kind == "generator":
@@ -80,7 +90,7 @@ def source_of(declared: dict[str, Any], folder: Path, mirror: Path | None, where
     if kind == "hub":
         configs = tuple(names(source["config"])) if "config" in source else (None,)
         return HubSource(source["hub"], splits, configs, source.get("revision"), source.get("data_dir"), mirror)
-    files = {split: tuple(folder / Path(file).expanduser() for file in names(splits[split])) for split in splits}
+    files = {split: tuple(_find(file, folders) for file in names(splits[split])) for split in splits}
     return FileSource(files, tuple(source.get("columns", ())))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from flan.catalog.files import Row
 from flan.catalog.sources import JoinedRows, MissingData, Rows
-from flan.catalog.yaml_text import parse_mapping, read_text
+from flan.catalog.shapes import parse_mapping, read_text
 
 SPLIT = re.compile(r"([\w.-]+)(?:\[(-?\d+)?:(-?\d+)?\])?")  # train, train[:-1000]
 HUGE_DOWNLOAD = 2 * 2**30  # bytes; past this, a Parquet dataset is read in place instead of downloaded
@@ -58,7 +58,8 @@ class HubSource:
 
     def _rows(self, config: str | None, name: str) -> Rows:
         if self.mirror is None:
-            return _load(self.hub, config, name, self.revision, self.data_dir)
+            # A converted branch has no configs of its own: each is a folder.
+            return _load(self.hub, None if self.data_dir else config, name, self.revision, self.data_dir)
         if files := _mirrored_files(self.mirror / self.hub, config, name):
             from flan.catalog.parquet import ParquetRows
 
@@ -77,7 +78,9 @@ def _mirrored_files(folder: Path, config: str | None, split: str) -> list[Path] 
     if not configs or not all(map(_lists_splits, configs)):
         return None
     if config is None:
-        chosen = [c for c in configs if len(configs) == 1 or c["config_name"] == "default" or c.get("default") == "true"]
+        chosen = [
+            c for c in configs if len(configs) == 1 or c["config_name"] == "default" or c.get("default") == "true"
+        ]
     else:
         chosen = [c for c in configs if c["config_name"] == config]
     patterns = [entry["path"] for c in chosen[:1] for entry in c["data_files"] if entry["split"] == split]

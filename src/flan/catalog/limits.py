@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
-MAX_CHARACTERS = 5_000_000  # twice the longest document in the built-in Tasks would still be shortened, not refused
+MAX_CHARACTERS = 5_000_000  # room for a long document, which is shortened later to fit the model
 MAX_LOOP_TURNS = 200_000
 MAX_NUMBER_BITS = 4_096
 
@@ -81,6 +81,8 @@ def check_call(name: str, subject: Any, arguments: list[Any]) -> None:
         require_size(largest * (len(str(subject).split()) + 1))
     elif name == "replace" and len(arguments) > 1:
         require_size(str(subject).count(str(arguments[0])) * size_of(arguments[1]))
+    elif name == "regex_replace" and len(arguments) > 1:
+        require_size(len(re.findall(arguments[0], subject)) * size_of(arguments[1]))
     elif name == "join" and arguments and isinstance(arguments[0], str | list | tuple | range):
         require_size(len(subject) * len(arguments[0]))
     elif name == "format" and isinstance(subject, str):

@@ -5,6 +5,7 @@ from typing import Any
 
 from flan.catalog.items import Item, label_key
 from flan.catalog.sandbox import Jinja, JinjaError, Unlabelled, compile_jinja
+from flan.catalog.templates import as_expression
 from flan.errors import FlanError, suggest
 
 FILTERED = "filtered out"
@@ -29,6 +30,11 @@ class Rules:
     def reads(self) -> frozenset[str]:
         return frozenset().union(*(jinja.names for jinja in self._jinja.values()))
 
+    @property
+    def constants(self) -> set[str]:
+        """Fields that are the same in every row, such as a noun for a shared Template."""
+        return {name for name in self._fields if not self._jinja[f"fields.{name}"].names}
+
     def item(self, id: str, row: Mapping[str, Any]) -> Item | str:
         """The row's Item, or the reason it is left out."""
         values = dict(row)
@@ -42,7 +48,7 @@ class Rules:
             options = self._options(values)
             scope = {"options": list(options), **values} if options else values
             answers = self._answers(self._run("answer", scope), options)
-            rationale = _text(self._run("rationale", scope)) if answers and "rationale" in self._jinja else ""
+            rationale = _text(self._run("rationale", scope)).strip() if answers and "rationale" in self._jinja else ""
         except Unlabelled:
             return UNLABELLED
         return Item(id, values, options, answers, rationale or None, self._task) if answers else UNLABELLED
@@ -71,14 +77,14 @@ class Rules:
         answers = _texts(raw if isinstance(raw, list | tuple) else [raw])
         if self._labels:
             labels = _matched(answers, list(self._labels), "labels")
-            answers = tuple(self._labels[label].strip() for label in labels)
-        return _matched(answers, options, "options") if options else answers
+            answers = tuple(self._labels[label] for label in labels)
+        return _matched(answers, options, "options") if options else tuple(answer.strip() for answer in answers)
 
 
 def _matched(answers: Sequence[str], known: Sequence[str], key: str) -> tuple[str, ...]:
     """The entries of `known` that the answers name. -1 marks a withheld label unless it is one of them."""
     found = [match for answer in answers if (match := _match(answer, known)) is not None]
-    if not found and (unknown := [answer for answer in answers if answer != "-1"]):
+    if not found and (unknown := [answer for answer in answers if answer.strip() != "-1"]):
         raise FlanError(
             f'the answer "{unknown[0][:80]}" is not in `{key}`. {suggest(unknown[0][:80], known)} '
             "Correct the row, map the value under `labels`, or leave such rows out with `filter`."
@@ -98,18 +104,21 @@ def _text(value: Any) -> str:
         raise FlanError(f"{str(value)[:80]} stands where text is needed. Pick one entry of it, as in answer.text.")
     if value is None or value != value:  # NaN is how pandas stores an empty cell
         return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _texts(values: Sequence[Any]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(text for value in values if (text := _text(value))))
+    """Without blanks and repeats. Spaces at the edges stay: published scores rank the options as they are."""
+    return tuple(dict.fromkeys(text for value in values if (text := _text(value)).strip()))
 
 
 def _sources(spec: Mapping[str, Any]) -> dict[str, str]:
     sources = {f"fields.{name}": source for name, source in spec.get("fields", {}).items()}
-    sources |= {key: spec[key] for key in ("filter", "options", "answer", "rationale") if isinstance(spec.get(key), str)}
-    if "{{" not in sources.get("filter", "{{"):
-        sources["filter"] = f"{{{{ {sources['filter']} }}}}"
+    sources |= {
+        key: spec[key] for key in ("filter", "options", "answer", "rationale") if isinstance(spec.get(key), str)
+    }
+    if "filter" in sources:
+        sources["filter"] = as_expression(sources["filter"])
     if isinstance(options := spec.get("options"), list) and any("{{" in option for option in options):
         sources |= {f"options.{i}": option for i, option in enumerate(options)}
     return sources

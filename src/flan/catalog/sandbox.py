@@ -13,11 +13,17 @@ from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
 from flan.catalog import limits
+from flan.catalog.filters import FILTERS
 from flan.errors import FlanError, suggest
 
 # Without macros and recursion, loops are the only way to repeat work. Without includes, a Template is one file.
 _UNSUPPORTED = (nodes.Macro, nodes.CallBlock, nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends, nodes.Block)
-_GLOBALS = {"range": safe_range, "dict": dict, "namespace": Namespace, "zip": lambda *lists: [*zip(*lists, strict=False)]}
+_GLOBALS = {
+    "range": safe_range,
+    "dict": dict,
+    "namespace": Namespace,
+    "zip": lambda *lists: [*zip(*lists, strict=False)],
+}
 
 
 class JinjaError(FlanError):
@@ -76,7 +82,8 @@ class _Environment(ImmutableSandboxedEnvironment):
 
 _ENVIRONMENT = _Environment(undefined=jinja2.StrictUndefined, finalize=_printed, optimized=False)
 _ENVIRONMENT.globals = dict(_GLOBALS)
-del _ENVIRONMENT.filters["random"]  # it draws on global random state
+del _ENVIRONMENT.filters["random"]  # it draws on global random state; `choice` does not
+_ENVIRONMENT.filters |= FILTERS
 _ENVIRONMENT.filters = {name: limits.limited(name, function) for name, function in _ENVIRONMENT.filters.items()}
 _ENVIRONMENT.filters |= {name: jinja2.filters.do_default for name in ("default", "d")}  # these take undefined names
 _ENVIRONMENT.filters |= {"int": _int, "_pick": _pick, "_counted": limits.counted, "_sized": limits.sized}
@@ -130,9 +137,10 @@ class Jinja:
 
 
 def missing_field(name: str, fields: Mapping[str, Any]) -> str:
-    close = suggest(name, fields)
+    shown = [field for field in fields if field not in ("_row", "options_block")]
+    close = suggest(name, shown + ["options_block"] * ("options_block" in fields))
     fix = close if close.startswith("Did you") else "Use one of these, or add it under `fields` in the cluster file."
-    return f"uses {{{{ {name} }}}}, which the Task does not supply. Fields: {', '.join(fields)}. {fix}"
+    return f"uses {{{{ {name} }}}}, which the Task does not supply. Fields: {', '.join(shown)}. {fix}"
 
 
 def _plain(value: Any) -> Any:

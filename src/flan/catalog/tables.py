@@ -27,8 +27,8 @@ def open_text(path: Path) -> IO[str]:
 
 def delimited_lines(path: Path, tabs: bool, columns: Sequence[str], expect: Collection[str]) -> Iterator[Line]:
     csv.field_size_limit(MAX_CHARACTERS)
-    if tabs and columns:  # the layout of FLAN's rationale files: no header, no quoting, \n for a line break
-        return ((n, [cell.replace("\\n", "\n") for cell in cells]) for n, cells in _lines(path, "\t", quoted=False))
+    if tabs and columns:  # the layout of FLAN's rationale files: no header and no quoting
+        return _lines(path, "\t", quoted=False)
     delimiter = max("\t,;|" if tabs else ",;\t|", key=lambda d: _fit(_head(path, d), expect))
     return _lines(path, delimiter, quoted=delimiter != "\t" or _is_quoted(path))
 

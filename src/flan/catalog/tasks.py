@@ -1,24 +1,25 @@
 """A Task supplies Items: a seeded sample of its rows, and the Templates that word them."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flan.catalog.items import Item, texts_in
-from flan.catalog.sources import SPLITS, GeneratorSource, MissingData, Rows, Source
+from flan.catalog.sources import SPLITS, GeneratorSource, ListRows, MissingData, Rows, Source
 from flan.catalog.templates import OPTION_NAMES, Template, load_template
-from flan.errors import FlanError
+from flan.errors import FlanError, suggest
 
 if TYPE_CHECKING:
     from flan.catalog.rules import Rules
 
 DEV_ROWS = 200  # as FLAN does, where a Task declares no dev split
 SPARE_DEV_FROM = 1_000  # a smaller training split lends its dev rows and is still trained on whole
+_SAME_GROUP = " same group"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,10 @@ class Task:
     @property
     def generated(self) -> bool:
         return isinstance(self.source, GeneratorSource)
+
+    @property
+    def has_rationale(self) -> bool:
+        return "rationale" in self.spec
 
     @property
     def status(self) -> str:
@@ -85,7 +90,11 @@ class Task:
         return tuple(templates), problems
 
     def _usable(self, template: Template) -> Template:
-        if template.reads <= OPTION_NAMES and (self.rules.fixed_options or "options" not in self.spec):
+        if (
+            template.reads <= OPTION_NAMES
+            and "options" not in template.sources
+            and (self.rules.fixed_options or "options" not in self.spec)
+        ):
             raise FlanError(
                 f'{template.path}: reads no field of Task "{self.name}", so every row would get one prompt. '
                 "Write a field as {{ name }}, in double braces."
@@ -100,13 +109,14 @@ class Task:
     @cached_property
     def _prompt_names(self) -> list[str]:
         asking = [template for template in self.templates if template.kind != "inverted"] or self.templates
-        names = set().union(*(template.reads for template in asking))
+        names = set().union(*(template.reads for template in asking)) - self.rules.constants
         return sorted(names - OPTION_NAMES if "options" in self.spec or "labels" in self.spec else names)
 
     @cached_property
     def _names_read(self) -> frozenset[str]:
         templates, _ = self.load_templates()
-        names = self.rules.reads.union(*(t.reads | t.target_reads for t in templates))
+        names = self.rules.reads.union(*(t.reads_anywhere for t in templates))
+        names |= {self.spec["group_by"]} if "group_by" in self.spec else set()
         return names.difference(set(self.spec.get("fields", ())) - self.rules.reads)
 
     @property
@@ -141,23 +151,34 @@ class Task:
     def _item(self, id: str, row: Mapping[str, Any], origin: str) -> Item | None:
         rules = self.rules
         try:
-            item = rules.item(id, row)
+            item, *others = [rules.item(id, member) for member in _members(row)]
         except FlanError as error:
             place = f"row {id.partition(':')[2]} of {self.source.describe(origin)}"
             raise FlanError(f"{self.where}: {error} ({place})") from error
         if isinstance(item, str):
             self.dropped[item] += 1
             return None
-        return item
+        references = [answer for other in others if isinstance(other, Item) for answer in other.answers]
+        return replace(item, answers=tuple(dict.fromkeys([*item.answers, *references]))) if references else item
 
     def _open(self, split: str) -> tuple[str, Rows]:
         origin = self.dev_from if split == "dev" else split
         if origin not in self.source.splits:
             raise MissingData(f"{self.where}: has no {split} rows. Add `{split}` to its `source`.")
         try:
-            return origin, self.source.open(origin, self._names_read)
+            rows = self.source.open(origin, self._names_read)
         except MissingData as error:
             raise MissingData(f"{self.where}: {error} {self.spec['source'].get('manual', '')}".strip()) from error
+        return origin, self._grouped(rows) if "group_by" in self.spec and origin != "train" else rows
+
+    def _grouped(self, rows: Rows) -> Rows:
+        """One row for each value of `group_by`, carrying the others, whose answers become its references."""
+        column, groups = self.spec["group_by"], defaultdict(list)
+        for row in rows.take(range(len(rows))):
+            if column not in row:
+                raise FlanError(f"{self.where}: `group_by` names no column. {suggest(column, row)}")
+            groups[str(row[column])].append(row)
+        return ListRows([{**first, _SAME_GROUP: others} for first, *others in groups.values()])
 
     def _order(self, split: str, origin: str, size: int, seed: int) -> Iterator[int]:
         if split == origin:
@@ -171,6 +192,12 @@ class Task:
     def _set_aside(self, size: int) -> Collection[int]:
         carves = self.dev_from == "train" and "eval" in self.source.splits and size >= SPARE_DEV_FROM
         return set(_carved(size)) if carves else ()
+
+
+def _members(row: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    if _SAME_GROUP not in row:
+        return [row]
+    return [{name: value for name, value in row.items() if name != _SAME_GROUP}, *row[_SAME_GROUP]]
 
 
 def _carved(size: int) -> list[int]:

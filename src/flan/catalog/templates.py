@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from flan.catalog.items import Item, label_key
-from flan.catalog.yaml_text import is_text_map, parse_mapping, read_text, unknown_keys
+from flan.catalog.shapes import is_text_map, parse_mapping, read_text, unknown_keys
 from flan.errors import FlanError, suggest
 
 if TYPE_CHECKING:
@@ -18,7 +18,16 @@ KINDS = ("instruction", "plain", "inverted", "cot")
 OPTION_NAMES = frozenset({"options", "options_block", "option"})
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_BLANK_LINES = re.compile(r"\n{3,}")
+
+
+class _NoBlock(str):
+    """Marks where {{ options_block }} printed nothing, so that only that gap is closed and not the row's own."""
+
+    def __bool__(self) -> bool:
+        return False
+
+
+_NO_BLOCK = _NoBlock("\ufdd0")  # Unicode reserves this code point for a program's internal use
 
 
 class Rendered(NamedTuple):
@@ -37,57 +46,82 @@ class Template:
     family: str
     kind: str
     path: Path
-    body: str
-    target: str | None = None
+    sources: Mapping[str, str] = field(hash=False, repr=False)
+    """Jinja for `body`, and for those of `target`, `options` and `when` that it has."""
     wording: Mapping[str, str] = field(default_factory=dict, hash=False)
     """This Template's words for each option, by the option's `label_key`."""
     first_line: int = 1
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+        return {name: value for name, value in vars(self).items() if name != "_jinja"}
 
     @cached_property
-    def _compiled(self) -> "tuple[Jinja, Jinja | None]":
+    def _jinja(self) -> "dict[str, Jinja]":
         from flan.catalog.sandbox import JinjaError, compile_jinja  # `flan list` does without Jinja
 
-        try:
-            body = compile_jinja(self.body)
-        except JinjaError as error:
-            raise FlanError(f"{self.path}, line {self.first_line + error.line - 1}: {error}") from error
-        try:
-            return body, compile_jinja(self.target) if self.target else None
-        except JinjaError as error:
-            raise FlanError(f"{self.path}: `target` {error}") from error
+        compiled = {}
+        for part, source in self.sources.items():
+            try:
+                compiled[part] = compile_jinja(source, keep_type=part in ("options", "when"))
+            except JinjaError as error:
+                raise FlanError(f"{self._place(part, error.line)}: {error}") from error
+        return compiled
 
     @property
     def reads(self) -> frozenset[str]:
         """The names in the prompt."""
-        return self._compiled[0].names
+        return self._jinja["body"].names
 
     @property
-    def target_reads(self) -> frozenset[str]:
-        return target.names if (target := self._compiled[1]) else frozenset()
+    def reads_anywhere(self) -> frozenset[str]:
+        return frozenset().union(*(jinja.names for jinja in self._jinja.values()))
+
+    @property
+    def partial(self) -> bool:
+        """Each option gets a prompt of its own, and the same target is scored after each."""
+        return "option" in self.reads and "target" in self.sources and self.kind != "inverted"
+
+    def applies(self, item: Item) -> bool:
+        return "when" not in self.sources or bool(self._run("when", item, item.fields))
 
     def render(self, item: Item, order: Sequence[int] | None = None, show_options: bool = True) -> Rendered:
-        options, answers = self._worded(item) if self.wording else (item.options, item.answers)
-        values = dict(item.fields)
-        values["options_block"] = ""
+        options, answers = self._options(item, order)
+        values = {**item.fields, "options_block": _NO_BLOCK, "_row": item.id}
         if options:
-            options = options if order is None else tuple([options[i] for i in order])
             values["options"] = list(options)
-            values["options_block"] = "OPTIONS:\n- " + "\n- ".join(options) if show_options else ""
+            if show_options:
+                values["options_block"] = "OPTIONS:\n- " + "\n- ".join(options)
         if self.kind == "inverted":
-            target = self._target(item, values, answers[0])
-            return Rendered(self._prompt(item, values | {"answer": answers[0]}), target, (target,), ())
-        if options and "option" in self.reads:
-            prompts = tuple(self._prompt(item, values | {"option": option}) for option in options)
-            target = self._target(item, values, answers[0])
-            return Rendered(prompts[options.index(answers[0])], target, answers, options, prompts)
-        if self.target:
-            answers = tuple(dict.fromkeys(self._target(item, values, answer) for answer in answers))
-            if options and answers[0] not in options:
-                self._fail(item, f'the target "{answers[0]}" is not one of the options {list(options)}. {_REWORD}')
-        return Rendered(self._prompt(item, values), answers[0], answers, options)
+            values["answer"] = answers[0]
+            target = self._text("target", item, values)
+            return Rendered(self._text("body", item, values), target, (target,), ())
+        if "target" not in self.sources:
+            return self._checked(item, Rendered(self._text("body", item, values), answers[0], answers, options))
+        # An imported Template states its own options, and its target reads a column called `answer` as it is.
+        shadowing = {"answer": values["answer"]} if "options" in self.sources and "answer" in values else {}
+        targets = tuple(dict.fromkeys(self._text("target", item, values | {"answer": a} | shadowing) for a in answers))
+        if options and self.partial and answers[0] in options:
+            prompts = tuple(self._text("body", item, values | {"option": option}) for option in options)
+            return Rendered(prompts[options.index(answers[0])], targets[0], answers, options, prompts)
+        return self._checked(item, Rendered(self._text("body", item, values), targets[0], targets, options))
+
+    def _checked(self, item: Item, rendered: Rendered) -> Rendered:
+        if rendered.options and rendered.target not in rendered.options:
+            self._fail(
+                item,
+                f'the target "{rendered.target}" is not one of the options {list(rendered.options)}. '
+                "To reword options, give `options` in the front matter and no `target`.",
+            )
+        return rendered
+
+    def _options(self, item: Item, order: Sequence[int] | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The options as shown, and the answers in the same words."""
+        if "options" in self.sources:  # never shuffled: the body may pair them with other lists by position
+            if not isinstance(own := self._run("options", item, item.fields), list | tuple):
+                self._fail(item, "`options` must be one {{ expression }} that gives a list.")
+            return tuple(str(option).strip() for option in own), item.answers
+        options, answers = self._worded(item) if self.wording else (item.options, item.answers)
+        return options if order is None else tuple([options[i] for i in order]), answers
 
     def _worded(self, item: Item) -> tuple[tuple[str, ...], tuple[str, ...]]:
         keys = {option: label_key(option) for option in item.options}
@@ -99,56 +133,72 @@ class Template:
             self._fail(item, f"two options read the same in {list(words.values())}. Give each its own wording.")
         return tuple(words.values()), tuple([words.get(answer, answer) for answer in item.answers])
 
-    def _prompt(self, item: Item, values: dict[str, Any]) -> str:
-        body = self._compiled[0]
-        text = self._run(body, item, values)
-        left_a_gap = not values["options_block"] and "options_block" in body.names
-        return _BLANK_LINES.sub("\n\n", text) if left_a_gap else text
+    def _text(self, part: str, item: Item, values: Mapping[str, Any]) -> str:
+        text, *rest = self._run(part, item, values).split(_NO_BLOCK)
+        for after in rest:
+            gaps = text[len(text.rstrip()) :], after[: len(after) - len(after.lstrip())]
+            text = text.rstrip() + max(gaps, key=lambda gap: gap.count("\n")) + after.lstrip()
+        return str(text.strip())
 
-    def _target(self, item: Item, values: dict[str, Any], answer: str) -> str:
-        if (target := self._compiled[1]) is None:
-            self._fail(item, "an inverted Template, or one that reads {{ option }}, needs `target` in front matter.")
-        return self._run(target, item, values | {"answer": answer})
-
-    def _run(self, jinja: "Jinja", item: Item, values: dict[str, Any]) -> str:
+    def _run(self, part: str, item: Item, values: Mapping[str, Any]) -> Any:
+        jinja = self._jinja[part]
         try:
-            return str(jinja(values)).strip()
+            return jinja(values)
         except FlanError as error:
-            place = f", line {self.first_line + getattr(error, 'line', 1) - 1}"
-            self._fail(item, str(error), place if jinja is self._compiled[0] else ", `target`")
+            self._fail(item, str(error), self._place(part, getattr(error, "line", 1)))
+
+    def _place(self, part: str, line: int) -> str:
+        return f"{self.path}, line {self.first_line + line - 1}" if part == "body" else f"{self.path}, `{part}`"
 
     def _fail(self, item: Item, problem: str, place: str = "") -> NoReturn:
-        raise FlanError(f'{self.path}{place}: {problem} (Task "{item.task}", row {item.id})')
-
-
-_REWORD = "To reword options, use `options` in front matter instead of `target`."
+        raise FlanError(f'{place or self.path}: {problem} (Task "{item.task}", row {item.id})')
 
 
 def load_template(path: Path, name: str) -> Template:
-    text = read_text(path)
-    front, first_line = {}, 1
-    if found := _FRONT_MATTER.match(text):
-        front = parse_mapping(found[1], path, first_line=text.count("\n", 0, found.start(1)) + 1)
-        text, first_line = text[found.end() :], found[0].count("\n") + 1
-    elif re.match(r"\s*---\s*\n\s*(kind|target|options):", text):
-        raise FlanError(f"{path}: the front matter is not closed. End it with a line of ---.")
+    front, body, first_line = _split(read_text(path), path)
     if problems := _front_matter_problems(front, path):
         raise FlanError(*problems)
-    wording = {label_key(option): words.strip() for option, words in front.get("options", {}).items()}
-    kind = front.get("kind", "instruction")
-    template = Template(name, path.parent.name, kind, path, text, front.get("target"), wording, first_line)
+    options = front.pop("options", {})
+    kind = front.pop("kind", "instruction")
+    sources = {"body": body, **front}
+    if "when" in sources:
+        sources["when"] = as_expression(sources["when"])
+    if not isinstance(options, dict):
+        sources["options"], options = options or "{{ [] }}", {}
+    wording = {label_key(option): words.strip() for option, words in options.items()}
+    template = Template(name, path.parent.name, kind, path, sources, wording, first_line)
     if not template.reads:
         raise FlanError(f"{path}: reads no field, so every row would get one prompt. Write a field as {{{{ name }}}}.")
     return template
 
 
+def as_expression(condition: str) -> str:
+    """
+    >>> as_expression("label > 0")
+    '{{ label > 0 }}'
+    """
+    return condition if "{{" in condition else f"{{{{ {condition} }}}}"
+
+
+def _split(text: str, path: Path) -> tuple[dict[str, Any], str, int]:
+    """The front matter, the body, and the line that the body starts on."""
+    if found := _FRONT_MATTER.match(text):
+        front = parse_mapping(found[1], path, first_line=text.count("\n", 0, found.start(1)) + 1)
+        return front, text[found.end() :], found[0].count("\n") + 1
+    if re.match(r"\s*(---\s*)?(kind: (plain|inverted|cot|instruction)\b|target: .*\{\{|options: *\{\w)", text):
+        raise FlanError(f"{path}: front matter goes between two lines of ---. Add the missing one.")
+    return {}, text, 1
+
+
 def _front_matter_problems(front: dict[str, Any], path: Path) -> list[str]:
-    problems = unknown_keys(front, ("kind", "target", "options"), str(path))
+    problems = unknown_keys(front, ("kind", "target", "options", "when"), str(path))
     if (kind := front.get("kind", "instruction")) not in KINDS:
         problems.append(f"{path}: `kind` is not a kind of Template. {suggest(str(kind)[:40], KINDS)}")
-    if not isinstance(front.get("target", ""), str):
-        problems.append(f'{path}: `target` must be Jinja in quotes, as in target: "{{{{ review }}}}".')
-    if not is_text_map(wording := front.get("options", {})) or not all(wording.values()):
+    for key in ("target", "when"):
+        if not isinstance(front.get(key, ""), str):
+            problems.append(f'{path}: `{key}` must be Jinja in quotes, as in "{{{{ review }}}}".')
+    options = front.get("options", {})
+    if not (isinstance(options, str) or options == [] or (is_text_map(options) and all(options.values()))):
         problems.append(f"{path}: `options` must give each option's wording by name, as in {{entailment: yes}}.")
     if kind == "inverted" and not front.get("target"):
         problems.append(f"{path}: an inverted Template needs `target` in its front matter: the text it asks for.")

@@ -1,0 +1,112 @@
+"""Render every Template on real rows, and report everything that is wrong at once."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from flan.catalog.hub import HubSource
+from flan.catalog.items import Item
+from flan.catalog.sources import SPLITS, FileSource, MissingData
+from flan.catalog.tasks import Task
+from flan.catalog.templates import Template
+from flan.errors import FlanError
+
+ROWS = 50
+_WHOLE_FILE = 20_000  # rows; one stray label in a user's file should not wait to be drawn
+
+
+@dataclass
+class Checked:
+    task: Task
+    rows: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    not_checked: str = ""
+    """Why no rows were read, if none were."""
+    problems: list[str] = field(default_factory=list)
+
+
+def check_tasks(tasks: Iterable[Task], rows: int = ROWS, splits: Sequence[str] = SPLITS) -> list[Checked]:
+    """Raises one FlanError with every problem. A Task whose data is absent comes back as not checked."""
+    results = [check_task(task, rows, splits) for task in tasks]
+    if problems := all_problems(results):
+        raise FlanError(*problems)
+    return results
+
+
+def all_problems(results: Iterable[Checked]) -> list[str]:
+    return list(dict.fromkeys(problem for result in results for problem in result.problems))
+
+
+def check_task(task: Task, rows: int = ROWS, splits: Sequence[str] = SPLITS, download: bool = True) -> Checked:
+    result = Checked(task)
+    try:
+        _ = task.rules  # compiles them
+        templates, result.problems = task.load_templates()
+        result.problems += _template_problems(task, templates)
+        if ":" in task.metric:
+            _ = task.max_new_tokens  # imports the user's metric
+    except FlanError as error:
+        result.problems += error.problems
+        return result
+    if isinstance(task.source, HubSource) and task.source.mirror is None and not download:
+        result.not_checked = f"{task.source.hub} is on the Hub; name the Task to download it, or pass --hub_mirror"
+        return result
+    for split in splits:
+        if split in task.source.splits:
+            _check_split(result, templates, split, rows)
+    result.not_checked = "" if result.rows else result.not_checked
+    return result
+
+
+def _check_split(result: Checked, templates: Sequence[Template], split: str, rows: int) -> None:
+    task = result.task
+    local = isinstance(task.source, FileSource) and not task.builtin
+    try:
+        items = task.items(split, max(rows, _WHOLE_FILE) if local else rows)
+    except FlanError as error:
+        if isinstance(error, MissingData) and (not local or "manual" in task.spec["source"]):
+            result.not_checked = result.not_checked or str(error).removeprefix(f"{task.where}: ")
+        else:
+            result.problems += error.problems
+        return
+    if not items:
+        left_out = "".join(f" {count} are {reason}." for reason, count in task.dropped.items())
+        result.problems.append(f"{task.where}: {task.source.describe(split)} has no usable rows.{left_out}")
+    first_split = not result.rows
+    result.rows += len(items[:rows])
+    result.dropped += task.dropped
+    for template in templates:
+        if first_split or not any(problem.startswith(str(template.path)) for problem in result.problems):
+            result.problems += _render_problems(template, _sample(items, rows))
+
+
+def _sample(items: list[Item], rows: int) -> list[Item]:
+    """The first rows, and one of each set of columns: rows of a JSON file need not all have the same keys."""
+    return [*items[:rows], *{frozenset(item.fields): item for item in items[rows:]}.values()]
+
+
+def _render_problems(template: Template, items: list[Item]) -> list[str]:
+    try:
+        for item in filter(template.applies, items):
+            for show_options in (True, False) if item.options else (True,):
+                rendered = template.render(item, range(len(item.options))[::-1], show_options)
+                if show_options and not (rendered.target and (rendered.prompt or rendered.option_prompts)):
+                    part = "prompt" if rendered.target else "target"
+                    return [
+                        f'{template.path}: the {part} is empty (Task "{item.task}", row {item.id}). '
+                        "Fill in the row, or leave such rows out with `filter` in the cluster file."
+                    ]
+    except FlanError as error:
+        return list(error.problems)
+    return []
+
+
+def _template_problems(task: Task, templates: Sequence[Template]) -> list[str]:
+    """What is wrong whatever the rows hold."""
+    answer = task.spec["answer"].strip("{} \n")
+    return [
+        f'{template.path}: shows {{{{ {answer} }}}}, which is the answer of Task "{task.name}". '
+        "Take it out, or set `kind: inverted` and a `target`."
+        for template in templates
+        if template.kind != "inverted" and answer in template.reads and "target" not in template.sources
+    ]
