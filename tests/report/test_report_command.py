@@ -70,6 +70,10 @@ def test_runs_with_one_name_and_no_common_items_are_compared_unpaired(cli, tmp_p
     assert "2-run/t5 and 1-run/gpt2 share no items" in cli("report", "x/run", "y/run")[1]
 
 
+def test_runs_that_read_different_rows_under_the_same_ids_are_not_paired(cli, tmp_path):
+    assert "share no items" in cli("report", run(tmp_path / "a"), run(tmp_path / "b", answers=["no"]))[1]
+
+
 def test_another_report_is_not_overwritten_unasked(cli, tmp_path):
     shutil.copytree(run(tmp_path / "a"), tmp_path / "b")
     assert cli("report", "a", "--output_dir", "out")[0] == 0

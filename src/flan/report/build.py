@@ -44,9 +44,10 @@ def build_report(run_dir: Path, output_dir: Path | None = None) -> Json:
 def compare_runs(run_dirs: Sequence[Path], output_dir: Path) -> Json:
     """Measure each later run's models against their namesakes in the first, or else against its last model."""
     named = zip(run_names(run_dirs), run_dirs, strict=True)
-    first, *later = runs = [_Run(name, folder, _read(folder), f"{name}/") for name, folder in named]
+    runs = [_Run(name, folder, _read(folder), f"{name}/") for name, folder in named]
     if empty := [run.folder for run in runs if not run.records]:
         raise FlanError(*(f"{folder}: has no records to compare. Finish its evaluation first." for folder in empty))
+    first, *later = runs
     known = first.models
     against = {
         run.prefix + model: first.prefix + (model if model in known else known[-1])
@@ -54,7 +55,17 @@ def compare_runs(run_dirs: Sequence[Path], output_dir: Path) -> Json:
         for model in run.models
         if model in known or model != BASE
     }
-    return _build(runs, against, output_dir)
+    return _build([first, *(_unpair_changed(run, first) for run in later)], against, output_dir)
+
+
+def _unpair_changed(run: _Run, first: _Run) -> _Run:
+    """An item's id is its place in a split. Where two runs disagree on its answer, they read different data."""
+    gold = {(r.task, r.template, r.item): r.label or r.answers for r in first.records}
+    changed = {
+        r.task for r in run.records if gold.get((r.task, r.template, r.item)) not in (None, r.label or r.answers)
+    }
+    records = [replace(r, item=run.prefix + r.item) if r.task in changed else r for r in run.records]
+    return replace(run, records=records)
 
 
 def run_names(run_dirs: Sequence[Path]) -> list[str]:

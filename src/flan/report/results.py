@@ -188,7 +188,7 @@ def _spread(sheet: Sheet) -> list[float]:
 
 
 def _overall(rows: Sequence[_Row]) -> Json:
-    summary = {"clusters": sorted({row.labels["cluster"] for row in rows})} | _mean(rows)
+    summary: Json = {"clusters": sorted({row.labels["cluster"] for row in rows})} | _mean(rows)
     for model, scores in summary["models"].items():
         scores |= _across_tasks([row.models[model] for row in rows if model in row.models])
     return summary

@@ -12,6 +12,7 @@ from flan.report.results import Json
 from flan.report.sheets import grouped
 from flan.report.tables import fold_note, matrix_rows, number, with_interval
 
+_NOTES = 8
 _STYLES = {"gain": "green", "loss": "red", "unclear": ""}
 _VERBS = {"gain": "is better than", "loss": "is worse than", "unclear": "is not clearly different from"}
 _LEGEND = (
@@ -30,8 +31,10 @@ def print_matrix(results: Json) -> None:
         console.print(_LEGEND, style="dim")
     if any(entry["chosen_on_dev"] for row in results["tasks"] for entry in row["models"].values()):
         console.print("Each model has its own dev-best template and scoring rule, plain prompts included.", style="dim")
-    for note in results["notes"]:
+    for note in results["notes"][:_NOTES]:
         console.print(f"Note: {note}", style="yellow")
+    if more := results["notes"][_NOTES:]:
+        console.print(f"The report has {len(more)} more.", style="yellow")
     if answers := list(_answers(results)):
         console.print("", *answers, "", sep="\n")
 
