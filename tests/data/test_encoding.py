@@ -82,8 +82,8 @@ def test_a_target_follows_the_prompts_own_ids_and_loses_no_text(encoder, prompt,
 
 
 def test_a_choice_that_would_merge_with_the_prompt_is_scored_whole(encoder):
-    assert encoder.tokenizer.tokenize("football")[0].endswith("football")
-    _, (choice,) = encoder.branch("foot", ["ball"])
+    assert encoder.tokenizer.tokenize(" football")[-1].endswith("football")
+    _, (choice,) = encoder.branch(" foot", ["ball"])
     assert encoder.tokenizer.decode(choice) == "ball"
 
 

@@ -109,8 +109,8 @@ def test_direct_and_channel_formats_have_no_instruction(project):
 
 
 def test_partial_scoring_puts_each_option_in_the_context(project, encoder):
-    blank = {"blank": '---\nkind: plain\ntarget: "{{ text }}"\n---\nThe {{ option }} one'}
-    task = project.add("one", eval=[{"text": "won.", "label": "bad"}], templates=blank)
+    blank = {"blank": '---\nkind: plain\ntarget: "{{ text }}"\n---\n{{ lead }} {{ option }} one'}
+    task = project.add("one", eval=[{"lead": "The", "text": "won.", "label": "bad"}], templates=blank)
     (example,) = Prompter(encoder).examples(task, task.templates[0], task.items("eval"), with_choices=True)
     assert sorted(example.choice_texts) == [("The bad one", " won."), ("The good one", " won.")]
     assert [encoder.tokenizer.decode(a + b) for a, b in example.choices] == [

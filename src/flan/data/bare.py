@@ -19,7 +19,7 @@ class BareTemplate:
         self.name = "name" if named else "none"
         self._label = f"[{task.cluster}: {task.name}] " if named else ""
         # Other Templates may read the answer, or the same text cut up another way.
-        model = min(task.templates, key=lambda t: (t.kind == "inverted", "option" in t.reads, t.kind != "plain"))
+        model = min(task.templates, key=lambda t: (t.kind == "inverted", t.partial, t.kind != "plain"))
         self._names = input_names(task, [model])
 
     def applies(self, item: Item) -> bool:
@@ -33,10 +33,11 @@ class BareTemplate:
 
 def input_names(task: Task, templates: Sequence[Template]) -> list[str]:
     """The fields that vary from row to row and that these Templates show, in their order of appearance."""
-    constant = {name for name, value in task.spec.get("fields", {}).items() if "{" not in value}
-    options = OPTION_NAMES if "options" in task.spec or "labels" in task.spec else frozenset()
-    shown = (name for t in templates for name in re.findall(r"\w+", " ".join(_TAG.findall(t.body))) if name in t.reads)
-    return [name for name in dict.fromkeys(shown) if name not in constant | options]
+    names = frozenset().union(*(template.reads for template in templates)) - task.rules.constants
+    if "options" in task.spec or "labels" in task.spec:
+        names -= OPTION_NAMES
+    tags = " ".join(tag for template in templates for tag in _TAG.findall(template.sources["body"]))
+    return [name for name in dict.fromkeys([*re.findall(r"\w+", tags), *sorted(names)]) if name in names]
 
 
 def inputs(item: Item, names: Iterable[str]) -> list[str]:

@@ -45,7 +45,7 @@ def gather(
     tasks = shares.thin([task for task in tasks if task.name in sizes], config.tasks_per_cluster, recipe.seed)
     leaks = Leaks(scored_tasks(recipe, catalog, fold, tasks) if config.leak_check else (), tasks)
     rates = {task.name: shares.rate(config, task, sizes[task.name]) for task in tasks}
-    likely = shares.allocate(config, rates, {task.name for task in tasks if "rationale" in task.spec})
+    likely = shares.allocate(config, rates, {task.name for task in tasks if task.has_rationale})
     pools = []
     for number, task in enumerate(tasks):
         # A small Mixture need not read up to the cap: only enough to set the Task's rate and to cover its draws.
