@@ -1,0 +1,177 @@
+"""Scores one model on Tasks, into a run folder."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from rich.console import Console
+from rich.progress import Progress
+
+from flan.catalog.catalog import Catalog
+from flan.catalog.tasks import Item, Task
+from flan.config.recipe import Recipe
+from flan.errors import FlanError
+from flan.evaluation.journal import Journal
+from flan.evaluation.judging import judged, pick
+from flan.evaluation.modes import Protocol, Question
+from flan.evaluation.plan import Candidate, Plan, count_choices, make_plans
+from flan.evaluation.ranks import rank
+from flan.evaluation.records import NOTES, Record, model_folder, write_file
+from flan.evaluation.statistics import choose
+from flan.evaluation.subject import Subject
+from flan.storage import digest, write_json
+
+
+def evaluate(
+    recipe: Recipe, catalog: Catalog, tasks: Sequence[Task], *, model: str, name: str, fold: str, output_dir: Path
+) -> None:
+    """Afterwards the run's Records for this name and fold are those of `tasks`, and no others.
+
+    Prompts and scores are made afresh on every call. Only the model's answers are reused, from the journal.
+    """
+    plans, subject = make_plans(recipe, catalog, tasks), Subject(recipe, str(model))
+    console = Console(stderr=True, quiet=rank() > 0)
+    with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as progress:
+        _Evaluation(recipe, subject, name, fold, Path(output_dir), progress).run(plans)
+
+
+@dataclass
+class _Evaluation:
+    recipe: Recipe
+    subject: Subject
+    name: str
+    fold: str
+    run_dir: Path
+    progress: Progress
+    notes: list[dict[str, str]] = field(default_factory=list)
+
+    def run(self, plans: Sequence[Plan]) -> None:
+        folder = model_folder(self.run_dir, self.name, self.fold)
+        paths = [folder / self._file_name(plan) for plan in plans]
+        if rank() == 0:  # before any work, so that a kill cannot leave old Records beside new ones
+            for stale in set(folder.glob("*.jsonl")) - set(paths):
+                stale.unlink()
+        for plan, path in zip(self.progress.track(plans, description=self.name), paths, strict=True):
+            if plan.skipped:
+                self._note(plan, f"skipped: {plan.skipped}")
+            elif (records := self._carry_out(Protocol(self.recipe, self.subject, plan))) and rank() == 0:
+                write_file(path, records)
+                self._say(plan, f"{len(records):,} records")
+            if rank() == 0:
+                write_json(folder / NOTES, {"notes": self.notes})
+
+    def _file_name(self, plan: Plan) -> str:
+        """Changes with anything that changes the file's Records, which is how stale ones are told from current."""
+        settings = self.recipe.model_dump(include={"eval", "seed", "chat", "max_length"})
+        shown = [*plan.items, *plan.dev, *(shot for shots in plan.exemplars.values() for shot in shots)]
+        rows = [(item.id, plan.task.texts(item), item.options, item.answers, item.rationale) for item in shown]
+        stamp = digest(self.subject.weights, settings, plan.task.cluster, plan.task.metric, plan.candidates, rows)
+        return f"{quote(plan.task.name, safe='')}.{plan.mode}.{stamp[:12]}.jsonl"
+
+    def _carry_out(self, protocol: Protocol) -> list[Record]:
+        plan = protocol.plan
+        self._note_limits(protocol)
+        candidates = [each for each in plan.candidates if protocol.rules(each)]
+        if not candidates:
+            return []
+        if not (self.recipe.eval.best_only and plan.dev):
+            return self._score(protocol, candidates, {"dev": plan.dev, "eval": plan.items})
+        trials = self._score(protocol, candidates, {"dev": plan.dev})
+        best, _ = choose(trials)
+        return trials + self._score(protocol, [each for each in candidates if each.name == best], {"eval": plan.items})
+
+    def _score(
+        self, protocol: Protocol, candidates: list[Candidate], splits: Mapping[str, Sequence[Item]]
+    ) -> list[Record]:
+        plan = protocol.plan
+        # Zero-shot prompts of one item often share their start; few-shot prompts share theirs within a Template.
+        few_shot = [[(candidate, seed)] for candidate in candidates for seed in plan.exemplars]
+        groups = few_shot or [[(candidate, self.recipe.seed) for candidate in candidates]]
+        journal = Journal(self.run_dir, self.subject.weights, plan.task.name)
+        bar = self.progress.add_task(f"  {plan.task.name}, {plan.mode}", total=len(groups))
+        records = []
+        for group in groups:
+            asked = self._questions(protocol, group, splits)
+            by_item = defaultdict(list)
+            for split, question in asked:
+                by_item[split, question.item.id].extend(question.queries.values())
+            self.subject.ask(list(by_item.values()), journal, lambda share: self.progress.advance(bar, share))
+            records += [self._record(protocol, split, question, journal.answers) for split, question in asked]
+        self.progress.remove_task(bar)
+        if not records:
+            raise FlanError(
+                f'Task "{plan.task.name}", {plan.mode}: no prompt fits beside its answer. '
+                "Raise --max_length, or lower --max_new_tokens and --reasoning_tokens."
+            )
+        return records
+
+    def _questions(
+        self, protocol: Protocol, group: Sequence[tuple[Candidate, int]], splits: Mapping[str, Sequence[Item]]
+    ) -> list[tuple[str, Question]]:
+        asked = []
+        for candidate, seed in group:
+            for split, items in splits.items():
+                questions, dropped = protocol.questions(candidate, seed, items)
+                asked += [(split, question) for question in questions]
+                for reason, count in dropped.items():
+                    self._note(protocol.plan, f"{candidate.name}: {count} of {len(items)} {split} rows left out: {reason}")
+        return asked
+
+    def _record(self, protocol: Protocol, split: str, question: Question, answers: Mapping[str, Any]) -> Record:
+        task, item, example, provenance = protocol.plan.task, question.item, question.example, self.subject.provenance
+        said = {rule: answers[query.key] for rule, query in question.queries.items()}
+        samples = said.get("generate", [])  # each holds (text, cut off) for every Turn
+        logprobs = {rule: [value for value, _ in each] for rule, each in said.items() if rule != "generate"}
+        record = Record(
+            key=digest([query.key for query in question.queries.values()]),
+            model=self.name,
+            fold=self.fold,
+            exposure=provenance.exposure(task.cluster) if provenance else "unknown",
+            cluster=task.cluster,
+            task=task.name,
+            generated=task.generated,
+            template=question.candidate.name,
+            kind=question.candidate.template.kind,
+            mode=protocol.plan.mode,
+            split=split,
+            seed=question.seed,
+            item=item.id,
+            metric=task.metric,
+            prompt=example.prompt,
+            answers=list(example.answers),
+            options=list(example.options),
+            label=item.answers[0] if example.options else "",
+            shots=example.shots,
+            truncated=example.truncated,
+            logprobs={"channel" if rule == "channel" else "sum": values for rule, values in logprobs.items()},
+            outputs=[turns[-1][0] for turns in samples],
+            rationales=[turns[0][0] for turns in samples if len(turns) > 1],
+            cut_off=any(cut_off for turns in samples for _, cut_off in turns),
+            predictions={rule: pick(rule, each, example, question.candidate.partial) for rule, each in said.items()},
+        )
+        return judged(record, task.metric, protocol.metric)
+
+    def _note_limits(self, protocol: Protocol) -> None:
+        plan, config = protocol.plan, self.recipe.eval
+        for reason, count in plan.dropped.items():
+            self._note(plan, f"{count} eval rows passed over: {reason}")
+        for each in plan.candidates:
+            if (rules := protocol.rules(each)) != protocol.wanted_rules(each):
+                result = "answers are generated, not ranked" if rules else f"{each.name} is skipped"
+                self._note(plan, f"{result}: the server gives no log-probabilities for a prompt")
+        if plan.mode == "self-consistency" and config.server and config.top_k:
+            self._note(plan, "sampled without top_k, which the OpenAI protocol lacks")
+        if config.dev_limit and not plan.dev and count_choices(plan.candidates, plan.mode, config) > 1:
+            self._note(plan, "no dev rows are left to choose a Template on; a limit leaves some")
+
+    def _note(self, plan: Plan, text: str) -> None:
+        note = {"model": self.name, "fold": self.fold, "task": plan.task.name, "mode": plan.mode, "note": text}
+        if note not in self.notes:
+            self.notes.append(note)
+            self._say(plan, text)
+
+    def _say(self, plan: Plan, text: str) -> None:
+        self.progress.console.out(f"{self.name}: {plan.task.name}, {plan.mode}: {text}", highlight=False)

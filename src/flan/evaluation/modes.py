@@ -1,0 +1,144 @@
+"""How each mode puts an item to the model."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from flan.catalog.tasks import Item
+from flan.config.recipe import Recipe
+from flan.data.layout import Style
+from flan.data.prompts import DELIMITER, Example, Prompter
+from flan.engine.requests import Pair, Request, Turn
+from flan.evaluation.plan import DIRECT, LAST_WORD, Candidate, Plan, answer_tokens
+from flan.evaluation.subject import Query, Subject
+from flan.scoring.metrics import Metric, get_metric
+from flan.storage import digest
+
+# Without exemplars, reasoning may come in paragraphs, so it ends only where a new question starts.
+NEW_QUESTION = ("\nQ:", "\nQuestion:", "\n\n\n")
+
+
+@dataclass(frozen=True)
+class Question:
+    """An item under one Template and exemplar set, with the Query that each scoring rule reads."""
+
+    item: Item
+    candidate: Candidate
+    seed: int
+    example: Example
+    queries: dict[str, Query]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """A Plan, for one model."""
+
+    recipe: Recipe
+    subject: Subject
+    plan: Plan
+
+    @cached_property
+    def metric(self) -> Metric:
+        return get_metric(self.plan.task.metric)
+
+    def wanted_rules(self, candidate: Candidate) -> list[str]:
+        if self.plan.mode not in DIRECT:
+            return ["generate"]
+        if candidate.has_options:
+            return candidate.rules(self.recipe.eval)
+        return ["greedy" if self.plan.task.metric == LAST_WORD else "generate"]
+
+    def rules(self, candidate: Candidate) -> list[str]:
+        """Those wanted, unless they need log-probabilities that a server does not give."""
+        wanted = self.wanted_rules(candidate)
+        if wanted == ["generate"] or self.subject.ranks:
+            return wanted
+        return [] if candidate.partial else ["generate"]
+
+    def questions(self, candidate: Candidate, seed: int, items: Sequence[Item]) -> tuple[list[Question], Counter[str]]:
+        """One for each item that can be put under every rule, and why the others cannot."""
+        styles = {rule: self._style(rule) for rule in self.rules(candidate)}
+        prompter, examples = Prompter(self.subject.encoder, self.recipe.seed), {}
+        for style in dict.fromkeys(styles.values()):
+            examples[style] = self._examples(prompter, candidate, seed, items, style)
+            items = [item for item in items if item.id in examples[style]]
+        questions = []
+        for item in items:
+            shown = {style: fitted[item.id] for style, fitted in examples.items()}
+            queries = {rule: self._query(rule, shown[style], seed) for rule, style in styles.items()}
+            questions.append(Question(item, candidate, seed, next(iter(shown.values())), queries))
+        return questions, prompter.dropped
+
+    def _style(self, rule: str) -> Style:
+        return "cot" if self.plan.mode not in DIRECT else "channel" if rule == "channel" else "direct"
+
+    def _examples(
+        self, prompter: Prompter, candidate: Candidate, seed: int, items: Sequence[Item], style: Style
+    ) -> dict[str, Example]:
+        rules = self.rules(candidate)
+        examples = prompter.examples(
+            self.plan.task,
+            candidate.template,
+            items,
+            exemplars=self.plan.exemplars.get(seed, ()),
+            style=style,
+            show_options=candidate.show_options,
+            trigger=self.recipe.eval.trigger,
+            reserve=self._reserve if "generate" in rules and style != "channel" else 0,
+            with_choices=candidate.has_options and rules != ["generate"],
+        )
+        return {example.item: example for example in examples}
+
+    @cached_property
+    def _reserve(self) -> int:
+        """Tokens that follow the prompt in the model's window. It is never 0, which would stand for the gold's own."""
+        turns = self._turns(max((item.options for item in self.plan.items), key=len))
+        if self.subject.encoder and self.subject.encoder.encoder_decoder:
+            turns[-1] = replace(turns[-1], max_new_tokens=1)  # the decoder has a window of its own
+        return sum(len(turn.tokens) + turn.max_new_tokens for turn in turns)
+
+    def _turns(self, options: Sequence[str]) -> list[Turn]:
+        """What to generate; the first Turn still lacks its prompt."""
+        config = self.recipe.eval
+        answer = Turn((), answer_tokens(self.plan.task, config), self._stop)
+        if self.plan.mode in DIRECT:
+            return [answer]
+        if self.plan.exemplars:  # they show how to state the answer, so one stage is enough
+            turns = [replace(answer, max_new_tokens=config.reasoning_tokens + answer.max_new_tokens)]
+        else:
+            reasoning = Turn((), config.reasoning_tokens, () if self.subject.chat else NEW_QUESTION)
+            turns = [reasoning, replace(answer, tokens=self.subject.tokens(f"\n{self.metric.trigger(options)}"))]
+        if self.plan.mode == "self-consistency":
+            turns[0] = replace(turns[0], temperature=config.temperature, top_k=config.top_k)
+        return turns
+
+    @cached_property
+    def _stop(self) -> tuple[str, ...]:
+        """Where a model that does not end its turn runs on: the smallest break that no right answer holds."""
+        if self.subject.chat:
+            return ()
+        plan = self.plan
+        breaks = ["\n", DELIMITER] if self.metric.single_line else [DELIMITER]
+        texts = [answer for item in plan.items for answer in item.answers]
+        if plan.exemplars and plan.mode not in DIRECT:
+            breaks, texts = [DELIMITER], [shot.rationale or "" for shots in plan.exemplars.values() for shot in shots]
+        return next(((each,) for each in breaks if not any(each in text.strip() for text in texts)), NEW_QUESTION)
+
+    def _query(self, rule: str, example: Example, seed: int) -> Query:
+        local = self.subject.encoder is not None
+        prompt = example.prompt_ids if local else example.prompt.encode()
+        if rule == "generate":
+            first, *later = self._turns(example.options)
+            turns = (replace(first, tokens=prompt), *later)
+            return self.subject.generating([Request(turns, each) for each in self._sample_seeds(example, seed)])
+        if rule == "greedy":
+            return self.subject.scoring([Pair(prompt, example.target_ids[:-1] if local else example.target.encode())])
+        if local:
+            return self.subject.scoring([Pair(*choice) for choice in example.choices])
+        return self.subject.scoring([Pair(context.encode(), text.encode()) for context, text in example.choice_texts])
+
+    def _sample_seeds(self, example: Example, seed: int) -> list[int]:
+        if self.plan.mode != "self-consistency":
+            return [0]
+        return [int(digest(seed, example.task, example.item, n), 16) % 2**31 for n in range(self.recipe.eval.samples)]
