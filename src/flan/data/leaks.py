@@ -9,12 +9,13 @@ import numpy as np
 from flan.catalog.catalog import Catalog
 from flan.catalog.hub import HubSource
 from flan.catalog.sources import MissingData
-from flan.catalog.tasks import SPARE_DEV_FROM, Item, Task
+from flan.catalog.tasks import Item, Task
 from flan.config.recipe import Recipe, held_out
 from flan.data.bare import input_names, inputs
 from flan.data.fingerprints import Hashes, N, among, grams, hashes, key, words
 
 _SHORTEST_PHRASE = 4  # words; a shorter field may be a label, a name or a constant of its Task
+_SHORTEST_ANSWER = 8  # words; a translation or a summary is part of its row, and a title is not
 _STOCK_SHARE, _STOCK_ROWS = 0.1, 4  # wording in more than both of these, of a Task's scored rows, is boilerplate
 _NEAR = 0.8  # share of a long field's words that must match a scored row of the same Task
 _PART = re.compile(r"\n|\\n|: ")
@@ -26,7 +27,7 @@ class Row:
 
     def __init__(self, texts: Iterable[str], options: Sequence[str] = (), answers: Sequence[str] = ()) -> None:
         self._texts = [(text, words(text)) for text in texts]
-        self._answers = [] if options else [(text, words(text)) for text in answers]
+        self._answers = [] if options else [text for text in map(words, answers) if len(text) >= _SHORTEST_ANSWER]
         self._options = options
 
     @classmethod
@@ -40,10 +41,9 @@ class Row:
     @cached_property
     def marks(self) -> Hashes:
         """What no other Task's row may share: each 13-gram, and each field or main line of a few words or more."""
-        fields = self._texts + self._answers
-        phrases = hashes(key(phrase) for field in fields for phrase in _phrases(*field))
-        answers = (grams(text) for _, text in self._answers if len(text) >= N)
-        return np.concatenate([phrases, *self.passages, *answers])
+        phrases = [phrase for field in self._texts for phrase in _phrases(*field)] + self._answers
+        answers = (grams(text) for text in self._answers if len(text) >= N)
+        return np.concatenate([hashes(map(key, phrases)), *self.passages, *answers])
 
     @cached_property
     def passages(self) -> list[Hashes]:
@@ -145,10 +145,9 @@ def _scored_items(task: Task, trained: bool) -> Iterator[Item]:
     if "eval" not in task.source.splits:
         return
     yield from task.items("eval")
-    if task.dev_from != "eval":
-        # A small training split only lends its dev rows, and is meant to be trained on whole.
-        lends = trained and task.dev_from == "train" and task.size("train") < SPARE_DEV_FROM
-        yield from task.items("dev", avoid={item.id for item in task.items("train")} if lends else ())
+    # Dev rows taken from a training split that is in use are that Task's own affair: a small split only lends them.
+    if task.dev_from == "dev" or (task.dev_from == "train" and not trained):
+        yield from task.items("dev")
 
 
 def scored_tasks(recipe: Recipe, catalog: Catalog, fold: str, trained: Sequence[Task] = ()) -> list[Task]:

@@ -115,7 +115,9 @@ def _write(recipe: Recipe, encoder: Encoder | None, pools: list[Pool], folder: P
     counts = shares.allocate(recipe.mixture, rates, {pool.task.name for pool in pools if pool.reasoned})
     writer = ShardWriter(recipe, encoder, pools, counts)
     console = Console(stderr=True)
-    progress = track(_tallies(writer), "Mixing", len(pools), False, console, True, disable=not console.is_terminal)
+    progress = track(
+        _tallies(writer), "Mixing", len(pools), auto_refresh=False, console=console, disable=not console.is_terminal
+    )
     tallies = dict(zip(rates, progress, strict=True))
     if not any(tally.formats for tally in tallies.values()):
         reasons = " or ".join(sorted({reason for tally in tallies.values() for reason in tally.dropped}))
