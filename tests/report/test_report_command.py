@@ -33,7 +33,10 @@ def test_the_matrix_fits_80_columns_with_a_column_per_stage(cli, tmp_path):
 
 @pytest.mark.parametrize(("tuned", "claim"), [(70, "better than base: +20.0"), (30, "worse than base: -20.0")])
 def test_a_loss_is_stated_as_plainly_as_a_gain(cli, tmp_path, tuned, claim):
-    assert f"Held-out, zero-shot: sft is {claim}" in cli("report", run(tmp_path / "a", tuned))[1]
+    assert (
+        f"held-out clusters, with 95% intervals:\n  zero-shot: sft is {claim}"
+        in cli("report", run(tmp_path / "a", tuned))[1]
+    )
 
 
 def test_names_are_not_read_as_terminal_markup(cli, tmp_path):

@@ -42,7 +42,9 @@ def test_results_json_has_one_cell_per_model_task_template_and_mode(build, tmp_p
 def test_a_cell_averages_seeds_and_counts_what_went_wrong(build):
     good = cell("base", [{"generate": 100, "sum": 0}] * 4, truncated=True)
     bad = cell("base", [{"generate": 0, "sum": 0}] * 4, seed=1, cut_off=True, predictions={"generate": None})
-    (found,) = build(good, bad)["cells"]
+    results = build(good, bad)
+    (found,) = results["cells"]
+    assert "Replies with no readable answer: base 4 of 8." in results["notes"]
     assert (found["score"], found["n"], found["seed_mean"], found["seed_worst"]) == (50, 4, 50, 0)
     assert found["rules"] == {"generate": 50, "sum": 0}
     assert (found["unparsed"], found["cut_off"], found["truncated"], found["records"]) == (4, 4, 4, 8)

@@ -5,9 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from flan.report.results import Json
 from flan.report.sheets import grouped
 
+_FAULTS = {
+    "unparsed": "Replies with no readable answer",
+    "cut_off": "Replies cut off at the token limit",
+    "truncated": "Prompts shortened to fit",
+}
+
 
 def notes(results: Json, from_evaluation: Sequence[Json]) -> list[str]:
-    found = [*_about_scores(results), *_about_mixtures(results["mixtures"])]
+    found = [*_about_scores(results), *_about_mixtures(results["mixtures"]), *_about_replies(results["cells"])]
     found += [(entry["note"], f"{entry['task']} {entry['mode']}") for entry in from_evaluation]
     by_note = grouped(found, lambda pair: pair[0])
     return [f"{note.rstrip('.')}: {_some(where for _, where in pairs)}." for note, pairs in by_note.items()]
@@ -33,6 +39,13 @@ def _about_mixtures(mixtures: Json) -> Iterator[tuple[str, str]]:
     for summary in mixtures.values():
         for family in summary["shared_families"]:
             yield "Template families shared across clusters, so held-out instructions may not be unseen", family
+
+
+def _about_replies(cells: Sequence[Json]) -> Iterator[tuple[str, str]]:
+    for key, note in _FAULTS.items():
+        for model, group in grouped(cells, lambda cell: cell["model"]).items():
+            if count := sum(cell[key] for cell in group):
+                yield note, f"{model} {count:,} of {sum(cell['records'] for cell in group):,}"
 
 
 def _some(names: Iterable[str], shown: int = 6) -> str:

@@ -36,7 +36,7 @@ def print_matrix(results: Json) -> None:
     if more := results["notes"][_NOTES:]:
         console.print(f"The report has {len(more)} more.", style="yellow")
     if answers := list(_answers(results)):
-        console.print("", *answers, "", sep="\n")
+        console.print("", "On held-out clusters, with 95% intervals:", *answers, "", sep="\n")
 
 
 def print_study(study: Json) -> None:
@@ -106,7 +106,7 @@ def _label(row: Json) -> Text:
 
 def _margin(estimate: Json) -> tuple[str, str]:
     margin = max(estimate["high"] - estimate["score"], estimate["score"] - estimate["low"])
-    return f" ±{margin:<3.{0 if margin >= 9.95 else 1}f}", "dim"
+    return f"±{margin:.{0 if margin >= 9.95 else 1}f}".rjust(5), "dim"
 
 
 def _score(entry: Json | None, margin: bool) -> Text:
@@ -129,4 +129,4 @@ def _answers(results: Json) -> Iterator[Text]:
             if row["exposure"] == "held-out" and (gain := entry["gain"]):
                 claim = f"{model} {_VERBS[gain['verdict']]} {results['against'][model]}"
                 style = _STYLES[gain["verdict"]]
-                yield Text.assemble(f"Held-out, {row['mode']}: ", (claim, style), f": {with_interval(gain, '+')}")
+                yield Text.assemble(f"  {row['mode']}: ", (claim, style), f": {with_interval(gain, '+')}")
