@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flan.catalog.items import Item, texts_in
-from flan.catalog.sources import SPLITS, GeneratorSource, ListRows, MissingData, Rows, Source
+from flan.catalog.sources import SPLITS, FileSource, GeneratorSource, ListRows, MissingData, Rows, Source
 from flan.catalog.templates import OPTION_NAMES, Template, load_template
 from flan.errors import FlanError, suggest
 
@@ -48,6 +48,12 @@ class Task:
     @property
     def generated(self) -> bool:
         return isinstance(self.source, GeneratorSource)
+
+    @property
+    def files(self) -> list[Path]:
+        """The local files that define it and hold its rows."""
+        data = self.source.splits.values() if isinstance(self.source, FileSource) else ()
+        return [self.path, *self.template_paths.values(), *(path for paths in data for path in paths)]
 
     @property
     def has_rationale(self) -> bool:

@@ -35,10 +35,10 @@ def main(argv: list[str]) -> None:
 
 def add_selection(parser: Parser) -> None:
     for flag, noun in (("--tasks", "Tasks"), ("--clusters", "clusters")):
-        parser.add_argument(flag, type=_names, default=[], metavar="A,B", help=f"Only these {noun}.")
+        parser.add_argument(flag, type=comma_list, default=[], metavar="A,B", help=f"Only these {noun}.")
 
 
-def _names(text: str) -> list[str]:
+def comma_list(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
