@@ -49,7 +49,7 @@ tasks:
       choices: '{{ options | map("regex_replace", "^([A-E]\\) *)+", "") | map("trim") | list }}'
       # Options are shuffled and shown without letters, so "Answer: C" and the like must leave the rationale.
       letter_remark: &letter_remark >-
-        (?i:\b((so|hence|the|final|correct),? )*(answer|ans|option|choice)\W+(is\W+)?(option\W+)?)[A-E]\b.*|\n[A-E]( is the .*|\W*$)
+        (?m)(?i:\b((so|hence|the|final|correct),? )*(answer|ans|option|choice)\W+(is\W+)?(option\W+)?)[A-E]\b.{0,20}$|\n[A-E]( is the .*|\W*$)
     options: "{{ choices }}"
     answer: "{{ choices['ABCDE'.index(correct)] }}"
     rationale: "{{ rationale | regex_replace(letter_remark, '') | trim }}"
