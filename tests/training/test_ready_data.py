@@ -28,7 +28,8 @@ def mixing(tiny_model, tmp_path):
         rows = [{"text": f"{name} number {n * 7919}", "label": ["yes", "no"][n % 2]} for n in range(20)]
         tuning.write(tmp_path / f"{name}.jsonl", rows)
         (tmp_path / f"clusters/{name}.yaml").write_text(
-            f"description: Numbers\ntasks:\n  {name}_task:\n    source: {{train: {name}.jsonl}}\n    templates: {name}\n"
+            f"description: Numbers\ntasks:\n  {name}_task:\n    source: {{train: {name}.jsonl}}\n"
+            f"    templates: {name}\n"
             "    options: ['yes', 'no']\n    answer: '{{ label }}'\n    metric: accuracy\n"
         )
         (tmp_path / f"templates/{name}").mkdir(parents=True)
@@ -66,7 +67,7 @@ def test_a_long_row_keeps_its_target_or_is_dropped_and_counted(tiny_model, tmp_p
     text = encoder.tokenizer.decode(example.prompt + example.target)
     assert len(example.prompt + example.target) == 24 and text.startswith("<s>") and text.endswith("Answer: yes</s>")
     assert notes == {SHORTENED: 1, TOO_LONG: 1}
-    with pytest.raises(FlanError, match="no Example to train on. 1 dropped"):
+    with pytest.raises(FlanError, match=r"no Example to train on\. 1 dropped"):
         read(tuning.write(tmp_path / "none.jsonl", rows[1:]), encoder)
 
 
@@ -84,7 +85,7 @@ def test_a_row_of_the_wrong_shape_is_named(tiny_model, tmp_path, row, message):
 
 
 def test_missing_data_is_named(tiny_model, tmp_path):
-    with pytest.raises(FlanError, match="gone.jsonl"):
+    with pytest.raises(FlanError, match=r"gone\.jsonl: no such file"):
         dry_run(recipe(tiny_model), tmp_path / "gone.jsonl")
 
 

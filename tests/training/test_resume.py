@@ -53,6 +53,7 @@ def test_sigterm_saves_and_the_resumed_run_equals_an_unbroken_one(train, unbroke
         train(at_step(step, terminate))
     assert stopped.value.code == 143 and Provenance.load(tmp_path) is None
     assert checkpoints(tmp_path) == [tmp_path / f"checkpoint-{step}"]
+    assert Provenance.load(tmp_path / f"checkpoint-{step}").exposure("nli") == "held-in"
     train()
     assert logged(tmp_path) == logged(unbroken) and logged(tmp_path, "tokens") == logged(unbroken, "tokens")
     torch.testing.assert_close(tuning.weights(tmp_path), tuning.weights(unbroken), rtol=0, atol=0)
@@ -67,12 +68,12 @@ def test_changed_settings_or_data_are_refused_by_name(train, tiny_model, tmp_pat
     with pytest.raises(FlanError, match="data: 24 examples with checksum"):
         train_sft(recipe(tiny_model, **SETTINGS), tmp_path, other)
     train(tokens_per_pack=30, save_steps=5)  # these change no result
-    assert len(logged(tmp_path)) == 10
+    assert len(logged(tmp_path)) == 10 and (tmp_path / "checkpoint-5").is_dir()
 
 
 def test_a_finished_run_is_neither_repeated_nor_overwritten(tiny_model, data, unbroken):
     train_sft(recipe(tiny_model, **SETTINGS), unbroken, data, penalty=pytest.fail)
-    with pytest.raises(FlanError, match="train.max_steps: 10 -> 11"):
+    with pytest.raises(FlanError, match=r"train\.max_steps: 10 -> 11"):
         train_sft(recipe(tiny_model, **SETTINGS | {"max_steps": 11}), unbroken, data)
     with pytest.raises(FlanError, match="is not a training stage's folder"):
         train_sft(recipe(tiny_model), tiny_model, data)

@@ -123,14 +123,14 @@ def test_the_best_checkpoint_can_be_the_result(tiny_model, data, tmp_path):
 
 
 def test_the_cosine_schedule_runs_exactly_once(tiny_model, data, tmp_path):
-    train_sft(recipe(tiny_model, max_steps=8, warmup_steps=0, tokens_per_pack=20), tmp_path / "out", data)
+    train_sft(recipe(tiny_model, max_steps=8, tokens_per_pack=20), tmp_path / "out", data)
     cosine = [1e-2 * (1 + math.cos(math.pi * step / 8)) / 2 for step in range(8)]
     assert logged(tmp_path / "out", "learning_rate") == pytest.approx(cosine)
 
 
 def test_an_adapter_is_tuned_further_and_remembers_both_stages(tiny_model, data, tmp_path):
     first, second, full = (tmp_path / name for name in ("first", "second", "full"))
-    once = {"tokens_per_step": 10**6, "max_steps": 1, "warmup_steps": 0}
+    once = {"tokens_per_step": 10**6, "max_steps": 1}
     train_sft(recipe(tiny_model, **once), first, data)
     bare = tuning.write(tmp_path / "bare.jsonl", [{k: r[k] for k in ("prompt", "completion")} for r in tuning.rows()])
     train_sft(recipe(first, **once), second, bare)
@@ -141,6 +141,14 @@ def test_an_adapter_is_tuned_further_and_remembers_both_stages(tiny_model, data,
     assert [remembered.exposure(cluster) for cluster in ("nli", "translation")] == ["held-in", "unknown"]
     with pytest.raises(FlanError, match='was tuned on Task "right" of cluster "nli"'):
         train_sft(recipe(first, {"hold_out": ["nli"]}), tmp_path / "refused", bare)
+
+
+def test_someone_elses_adapter_leaves_no_cluster_known_to_be_unseen(tiny_model, data, tmp_path):
+    train_sft(recipe(tiny_model, max_steps=1), tmp_path / "theirs", data)
+    assert Provenance.load(tmp_path / "theirs").exposure("translation") == "held-out"
+    (tmp_path / "theirs/flan.json").unlink()
+    train_sft(recipe(tmp_path / "theirs", max_steps=1), tmp_path / "ours", data)
+    assert Provenance.load(tmp_path / "ours").exposure("translation") == "unknown"
 
 
 def test_an_adapter_finds_its_base_from_another_directory(tiny_model, data, tmp_path, monkeypatch):
@@ -185,7 +193,7 @@ def test_shipped_recipes_have_valid_training_settings(path):
 
 
 def test_a_misspelt_layer_is_refused(tiny_model, data, tmp_path):
-    with pytest.raises(FlanError, match='no layer "v_prj". Did you mean "v_proj"'):
+    with pytest.raises(FlanError, match=r'no layer "v_prj"\. Did you mean "v_proj"'):
         train_sft(recipe(tiny_model, lora_target_modules=["q_proj", "v_prj"]), tmp_path / "out", data)
 
 

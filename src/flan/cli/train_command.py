@@ -10,7 +10,7 @@ def main(argv: list[str]) -> None:
         "train",
         sections=["train", "mixture"],
         description="Tune one model. Run the same command again to resume.",
-        epilog="Any field of transformers.TrainingArguments is a flag too, as --max_steps 100 or --report_to tensorboard.",
+        epilog="Any field of transformers.TrainingArguments is a flag too, as --max_steps 100.",
     )
     parser.add_argument(
         "--data",

@@ -34,7 +34,7 @@ class TrainConfig(Section):
     """Dropout on LoRA's input."""
     lora_target_modules: list[str] = Field(["all-linear"], min_length=1)
     """Layers that get LoRA, as q_proj,v_proj."""
-    lora_modules_to_save: list[str] = []
+    lora_modules_to_save: list[str] = Field([])
     """Layers tuned in full beside LoRA, as embed_tokens,lm_head."""
     qlora: bool = False
     """Hold the frozen weights in 4 bits. Needs the qlora extra."""

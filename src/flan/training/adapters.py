@@ -13,7 +13,7 @@ from flan.config.recipe import Recipe
 from flan.config.train import TrainConfig
 from flan.engine.loading import load_model
 from flan.errors import FlanError, suggest
-from flan.training.distributed import launched_with
+from flan.training.distributed import launched_with, say
 
 
 def is_sharded(args: Any) -> bool:
@@ -31,6 +31,13 @@ def four_bit(dtype: torch.dtype) -> Any:
     )
 
 
+def keep_trainable(model: nn.Module) -> None:
+    """On a CPU in eval mode, bitsandbytes repacks 4-bit weights for good, into a layout made for inference."""
+    for layer in model.modules():
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            layer.support_avx512bf16_for_cpu = False  # type: ignore[assignment]
+
+
 def load_tunable(recipe: Recipe, args: Any, dtype: torch.dtype) -> nn.Module:
     """The recipe's model with the weights to tune unfrozen. An adapter is tuned further, or merged for full tuning."""
     train = recipe.train
@@ -43,7 +50,10 @@ def load_tunable(recipe: Recipe, args: Any, dtype: torch.dtype) -> nn.Module:
     model: Any = load_model(recipe.model, revision=recipe.revision, dtype=name, trainable=True, **extra)
     if not train.lora_r:
         return (merge(model) if isinstance(model, PeftModel) else model).requires_grad_(True)
-    if not isinstance(model, PeftModel):
+    keep_trainable(model)
+    if isinstance(model, PeftModel):
+        say(f"Tuning the adapter in {recipe.model} further, with its own rank, scale and layers.")
+    else:
         model = add_lora(model, train, recipe.seed, revision=recipe.revision)
     return cast_tuned(model, args, dtype)
 
@@ -130,6 +140,6 @@ def check_saved_adapter(model: Any, folder: Path) -> None:
             shape = tuple(getattr(weight, "ds_shape", weight.shape))
             if saved.get(key) != shape:
                 raise FlanError(
-                    f"{folder}: the saved adapter is incomplete: {key} should have shape {shape}, not {saved.get(key)}. "
+                    f"{folder}: the adapter is incomplete: {key} should have shape {shape}, not {saved.get(key)}. "
                     "Under FSDP, use version 2 with fsdp_state_dict_type FULL_STATE_DICT."
                 )

@@ -14,11 +14,11 @@ def ask(
 ) -> Reply:
     """The prompt ends as training's did: in a newline, unless it ends in a colon."""
     model = find_model(recipe.model, fold)
-    encoder, (text, _) = encoder_for(recipe, model), separate(prompt.rstrip(), "")
-    (ids,) = encoder.prompt_ids([text])
+    encoder = encoder_for(recipe, model)
+    (ids,) = encoder.prompt_ids([separate(prompt.rstrip(), "")[0]])
     if (room := encoder.max_length - len(ids)) < 1:
         raise FlanError(
-            f"The prompt has {len(ids)} tokens and the limit is {encoder.max_length}. Shorten it, or raise --max_length."
+            f"The prompt has {len(ids)} tokens and the limit is {encoder.max_length}. Shorten it or raise --max_length."
         )
     engine = Engine.load(
         model, revision=recipe.revision, dtype=recipe.dtype, max_length=encoder.max_length, end_ids=encoder.end_ids

@@ -57,6 +57,9 @@ class Corpus:
         counted = self.table.group_by(["task", "cluster"]).aggregate([([], "count_all")]).to_pylist()
         return Counter(dict(sorted(((row["task"], row["cluster"]), row["count_all"]) for row in counted)))
 
+    def with_distractors(self) -> int:
+        return int(np.count_nonzero(pc.list_value_length(self.table["distractor_ids"]).to_numpy()))
+
     @cached_property
     def vocabulary(self) -> set[int]:
         return {token for ids in self._all_ids() for token in np.flatnonzero(np.bincount(ids)).tolist()}

@@ -4,13 +4,12 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 from peft import PeftModel
 from transformers import PrinterCallback, ProgressCallback, Trainer
 
@@ -18,9 +17,9 @@ from flan.errors import FlanError
 from flan.provenance import Provenance
 from flan.storage import read_json, write_json
 from flan.training.adapters import check_saved_adapter
-from flan.training.distributed import barrier, is_main, on_any_rank, on_main, say
+from flan.training.distributed import barrier, on_any_rank, on_main, say
 from flan.training.logs import LogFile, Progress
-from flan.training.stage import UNFINISHED, checkpoints, discard, flush
+from flan.training.stage import UNFINISHED, checkpoints, discard, flush, locked
 
 # By the clock, a checkpoint is due after a minute, or later if saving would take over 1/50 of the time.
 SAVE_SECONDS, SAVE_RATIO = 60, 50
@@ -37,9 +36,9 @@ class Durable(Trainer):
     def folder(self) -> Path:
         return Path(self.args.output_dir)
 
-    def fit(self) -> None:
-        """Train to the end, from the last checkpoint if there is one."""
-        progress = Progress()
+    def fit(self, so_far: Callable[[], Provenance] | None = None) -> None:
+        """Train to the end, from the last checkpoint if there is one. Each checkpoint stores what `so_far` gives."""
+        progress, self._so_far = Progress(), so_far
         for stock in (PrinterCallback, ProgressCallback):
             self.remove_callback(stock)
         for callback in (LogFile(), progress):
@@ -88,6 +87,11 @@ class Durable(Trainer):
             raise FlanError(f"{saved[-1]}: was saved under {layout}, not {self._layout}. Launch it as before.")
         say(f"Resuming from {saved[-1]}")
         return str(saved[-1])
+
+    def _init_training_state(self, max_steps: int, *args: Any, **kwargs: Any) -> Any:
+        position = super()._init_training_state(max_steps, *args, **kwargs)
+        self.state.compute_steps(self.args, max_steps)  # or a checkpoint's own intervals would overrule new ones
+        return position
 
     def _run_epoch(self, *args: Any, **kwargs: Any) -> None:
         # Resumed from its very last step, the Trainer would take one more.
@@ -143,6 +147,8 @@ class Durable(Trainer):
     def _publish(self, name: str) -> None:
         written = self.folder / UNFINISHED / name
         write_json(written / LAYOUT, {"layout": self._layout})
+        if self._so_far:
+            self._so_far().save(written)
         flush(written)
         written.rename(self.folder / name)
         written.parent.rmdir()
@@ -163,20 +169,9 @@ class Durable(Trainer):
 
     @contextmanager
     def _alone_in_folder(self) -> Iterator[None]:
-        lock = FileLock(self.folder / ".lock")
-
-        def acquire() -> None:
-            try:
-                lock.acquire(timeout=0)
-            except Timeout:
-                raise FlanError(f"{self.folder}: another process is training here. Wait for it, or stop it.") from None
-
-        on_main(acquire)
-        try:
+        with ExitStack() as held:
+            on_main(lambda: held.enter_context(locked(self.folder)))
             yield
-        finally:
-            if is_main():
-                lock.release()
 
     @contextmanager
     def _catching_sigterm(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from flan.engine.loading import load_model, resolve_dtype
 from flan.errors import FlanError, suggest
 from flan.models import locate
 from flan.provenance import Provenance
-from flan.training.adapters import four_bit, merge
+from flan.training.adapters import four_bit, keep_trainable, merge
 from flan.training.model_card import model_card
 
 _PROBE = "Is the following review positive or negative?\n\nThe film was a delight from start to end.\n"
@@ -41,7 +41,7 @@ def export_model(source: str | Path, output_dir: Path, *, fold: str | None = Non
     tuned = find_model(str(source), fold)
     locate(tuned)
     if (provenance := Provenance.load(tuned)) is None:
-        raise FlanError(f"{tuned}: is not a finished stage of flan's. Give a stage's folder or a run folder.")
+        raise FlanError(f"{tuned}: has no record of its training. Give a finished stage, a checkpoint or a run.")
     if provenance.stages[-1] == "reward":
         raise FlanError(f"{tuned}: is a reward model, which writes no text. Export the sft or rlhf folder.")
     if output_dir.exists() and (not output_dir.is_dir() or any(output_dir.iterdir())):
@@ -65,6 +65,7 @@ def _was_quantized(provenance: Provenance) -> bool:
 def _merged(tuned: str, encoder: Encoder, quantized: bool) -> tuple[Any, float]:
     extra = {"quantization_config": four_bit(torch.float32), "device_map": "auto"} if quantized else {}
     model: Any = load_model(tuned, dtype="float32", **extra).eval()
+    keep_trainable(model)
     before = _logits(model, encoder)
     if quantized:
         # The adapter learned against the 4-bit weights; merging into those would round its update away.

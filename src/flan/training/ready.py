@@ -1,12 +1,11 @@
 """Reads what `--data` names: a Mixture folder, or any prompt/completion or messages dataset."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,9 +16,8 @@ from flan.data.encoding import Encoder, Ids
 from flan.data.mixture import read_summary
 from flan.errors import FlanError
 from flan.training.corpus import SCHEMA, Corpus
+from flan.training.sources import Row, rows_of
 
-Row = Mapping[str, Any]
-_FILES = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".gz")
 _BATCH = 2048
 _SHORTEST_PROMPT = 16  # tokens; a prompt cut to fewer no longer says what is asked
 SHORTENED = "prompts shortened in the middle to fit max_length"
@@ -34,33 +32,19 @@ def read_corpus(
     reader = _Reader(str(data), encoder, distractors)
     if summary := read_summary(Path(data)):
         shards = sorted(Path(data).glob("data/*.parquet"))
-        rows = (row for shard in shards for row in scan_rows(shard))
         corpus = Corpus(
-            reader.tokenized(shards) if summary["tokenizer"] == encoder.fingerprint else reader.from_text(rows)
+            reader.tokenized(shards)
+            if summary["tokenizer"] == encoder.fingerprint
+            else reader.from_text(chain(*map(scan_rows, shards)))
         )
     else:
-        corpus = Corpus(reader.from_text(_rows(str(data), hub_mirror)))
+        corpus = Corpus(reader.from_text(rows_of(data, hub_mirror)))
     if not len(corpus):
         causes = "".join(f" {number} {note}." for note, number in reader.notes.items())
         raise FlanError(
             f"{data}: has no Example to train on.{causes} Check its rows, and max_length ({encoder.max_length})."
         )
     return corpus, reader.notes
-
-
-def _rows(data: str, hub_mirror: Path | None) -> Iterable[Row]:
-    """A file's rows, or the train split of a folder or Hub dataset."""
-    if Path(data).is_file():
-        return scan_rows(Path(data), expect=("prompt", "completion", "messages"))
-    if not Path(data).is_dir() and Path(data).suffix.lower() in _FILES:
-        raise FlanError(f"{data}: no such file. Paths are relative to the working directory.")
-    source = str(hub_mirror / data) if hub_mirror and not Path(data).is_dir() else data
-    try:
-        return datasets.load_dataset(source, split="train")
-    except Exception as error:  # the network, a gate, a missing split, a broken file: each has its own class
-        raise FlanError(
-            f"{data}: its train split cannot be loaded: {error} Give a file, a folder or a Hub id."
-        ) from error
 
 
 class _Reader:
@@ -101,15 +85,15 @@ class _Reader:
 
     def _encode(self, row: Row) -> list[tuple[Ids, Ids, list[Ids]]]:
         if row.get("messages") is not None:
-            return [(*pair, []) for pair in self.encoder.messages(_messages(row["messages"]))]
+            return [(*pair, []) for pair in self.encoder.messages(checked_messages(row["messages"]))]
         if "prompt" not in row or "completion" not in row:
             raise FlanError(f"needs `prompt` and `completion`, or `messages`, but has: {', '.join(row)}.")
         prompt, completion = row["prompt"], row["completion"]
         if completion in (None, "", []):
             return []
         if isinstance(prompt, list):  # TRL's conversational form: only the completion's turns are targets
-            earlier = sum(turn["role"] == "assistant" for turn in _messages(prompt))
-            return [(*pair, []) for pair in self.encoder.messages([*prompt, *_messages(completion)])[earlier:]]
+            earlier = sum(turn["role"] == "assistant" for turn in checked_messages(prompt))
+            return [(*pair, []) for pair in self.encoder.messages([*prompt, *checked_messages(completion)])[earlier:]]
         if not isinstance(prompt, str) or not isinstance(completion, str):
             raise FlanError("`prompt` and `completion` must both be text, or both be lists of messages.")
         wrong = (self.distractors and row.get("distractors")) or []
@@ -132,7 +116,7 @@ class _Reader:
         return pa.RecordBatch.from_pylist(kept, schema=SCHEMA)
 
 
-def _messages(value: Any) -> list[dict[str, str]]:
+def checked_messages(value: Any) -> list[dict[str, str]]:
     def is_turn(turn: Any) -> bool:
         return isinstance(turn, dict) and all(isinstance(turn.get(key), str) for key in ("role", "content"))
 

@@ -28,8 +28,8 @@ from flan.training.stage import after_stage, binding, checkpoints, claim_stage
 from flan.training.steps import Steps
 from flan.training.trainer import PackTrainer, Penalty
 
-# The warm-up and the validation interval are shares of the run.
-_DEFAULTS = {"lr_scheduler_type": "cosine", "warmup_steps": 0.03, "eval_strategy": "steps", "eval_steps": 0.25}
+_DEFAULTS = {"lr_scheduler_type": "cosine", "eval_strategy": "steps", "eval_steps": 0.25}  # four times a run
+_WARM_UP = 0.03  # of the steps, rounded down: the first warm-up step has a rate of 0, which a short run cannot spare
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Plan:
 
 def train_sft(recipe: Recipe, output_dir: Path, data: Path | str | None = None, penalty: Penalty | None = None) -> None:
     """Tune on `data`, or on the Mixture of the recipe's one fold. Resumes, and returns at once when finished."""
-    given, fold, encoder = check_train(recipe), _single_fold(recipe), encoder_for(recipe)
+    given, fold, encoder = check_train(recipe), single_fold(recipe), encoder_for(recipe)
     rates = {"learning_rate": recipe.train.peak_rate, "num_train_epochs": recipe.train.num_train_epochs}
     args = build_arguments(recipe, output_dir, _DEFAULTS | rates | given)
     settings = on_main(lambda: _settings(recipe, given, encoder, own_mixture=data is None))
@@ -64,14 +64,18 @@ def train_sft(recipe: Recipe, output_dir: Path, data: Path | str | None = None, 
     _fit_intervals(args, given, plan)
     started = time.monotonic()
     trainer = _trainer(recipe, args, given, plan, penalty)
-    trainer.fit()
-    return trainer.finish(_provenance(recipe, plan, settings, trainer, time.monotonic() - started))
+
+    def so_far() -> Provenance:
+        return _provenance(recipe, plan, settings, trainer, time.monotonic() - started)
+
+    trainer.fit(so_far)
+    return trainer.finish(so_far())
 
 
 def dry_run(recipe: Recipe, data: Path | str | None = None) -> str:
     """What `train_sft` would train on. Loads no weights and leaves no files."""
     check_train(recipe)
-    fold, encoder = _single_fold(recipe), encoder_for(recipe)
+    fold, encoder = single_fold(recipe), encoder_for(recipe)
     with tempfile.TemporaryDirectory() as scratch:
         return str(plan_sft(recipe, encoder, data or _own_mixture(recipe, fold, encoder, Path(scratch))))
 
@@ -80,16 +84,18 @@ def plan_sft(recipe: Recipe, encoder: Encoder, data: Path | str) -> Plan:
     train = recipe.train
     corpus, notes = read_corpus(data, encoder, distractors=train.ranking_weight > 0, hub_mirror=recipe.hub_mirror)
     _check_vocabulary(recipe, corpus)
+    if train.ranking_weight:
+        notes["have distractors, which the ranking loss needs"] = corpus.with_distractors()
     summary = read_summary(Path(data)) or {}
-    clusters = held_out(_single_fold(recipe)) or summary.get("held_out", [])
-    tasks = _checked_tasks(recipe, corpus, clusters, data)
+    clusters = held_out(single_fold(recipe)) or summary.get("held_out", [])
+    tasks = checked_tasks(recipe, dict(list(corpus.task_sizes())), clusters, data)
     rows, validation = corpus.split(train.validation_rows, recipe.seed)
     steps = Steps(rows, corpus.lengths, corpus.groups, train.tokens_per_step, recipe.seed)
     count = steps.count(train.num_train_epochs, check_train(recipe).get("max_steps", -1))
     return Plan(encoder, corpus, validation, steps, count, tasks, clusters, notes)
 
 
-def _single_fold(recipe: Recipe) -> str:
+def single_fold(recipe: Recipe) -> str:
     if len(recipe.folds) > 1:
         raise FlanError(
             f"hold_out has {len(recipe.folds)} folds, and this trains one model. Pick one, as --hold_out "
@@ -105,14 +111,13 @@ def _own_mixture(recipe: Recipe, fold: str, encoder: Encoder, output_dir: Path) 
     return folder
 
 
-def _checked_tasks(recipe: Recipe, corpus: Corpus, clusters: list[str], data: Path | str) -> dict[str, str]:
+def checked_tasks(recipe: Recipe, tasks: dict[str, str], clusters: list[str], data: Path | str) -> dict[str, str]:
     """Neither the data nor the starting model's earlier training may hold a cluster that is held out."""
-    tasks = dict(list(corpus.task_sizes()))
     unplaced = [task for task, cluster in tasks.items() if task and not cluster]
     if not clusters and not unplaced:
         return tasks
     catalog = catalog_for(recipe)
-    tasks |= {task: catalog.tasks[task].cluster for task in unplaced if task in catalog.tasks}
+    tasks = tasks | {task: catalog.tasks[task].cluster for task in unplaced if task in catalog.tasks}
     barred = catalog.excluded(clusters) if recipe.hold_out else set(clusters)
     before = Provenance.load(recipe.model)
     problems = [
@@ -134,7 +139,7 @@ def _check_vocabulary(recipe: Recipe, corpus: Corpus) -> None:
     if (highest := max(corpus.vocabulary)) >= size:
         raise FlanError(
             f"{recipe.model}: its tokenizer writes id {highest}, but the model has {size} embeddings. Resize and save "
-            "the model, and tune the new rows with lora_modules_to_save; or set `chat: false` if a chat format added it."
+            "the model and tune the new rows with lora_modules_to_save, or set `chat: false` to avoid chat tokens."
         )
 
 
@@ -151,9 +156,11 @@ def _settings(recipe: Recipe, given: dict[str, Any], encoder: Encoder, own_mixtu
 
 
 def _fit_intervals(args: Any, given: dict[str, Any], plan: Plan) -> None:
-    """Logging waits for the GPU, so a long run logs every tenth step and a short one more often."""
+    """The defaults that depend on the length of the run."""
     args.max_steps = plan.count
-    if "logging_steps" not in given:
+    if "warmup_steps" not in given:
+        args.warmup_steps = int(_WARM_UP * plan.count)
+    if "logging_steps" not in given:  # logging waits for the GPU
         args.logging_steps = min(10, 1 + plan.count // 50)
     if not len(plan.validation):
         if args.metric_for_best_model:
@@ -200,4 +207,5 @@ def _provenance(
         held_out=plan.held_out,
         outside_data=not all(plan.tasks.values()),
         details=details,
+        revision=recipe.revision,
     )

@@ -2,12 +2,16 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from flan.config.loading import changes
 from flan.errors import FlanError
+from flan.models import locate
 from flan.provenance import Provenance
 from flan.storage import read_json, write_json
 
@@ -57,10 +61,21 @@ def claim_stage(folder: Path, settings: dict[str, Any]) -> bool:
             )
         return finished
     try:
-        write_json(folder / SETTINGS, settings)
+        with locked(folder):
+            write_json(folder / SETTINGS, settings)
     except OSError as error:
         raise FlanError(f"{folder}: cannot be written: {error}. Choose another --output_dir.") from error
     return False
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    try:
+        held = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise FlanError(f"{folder}: another process is training here. Wait for it, or stop it.") from None
+    with held:
+        yield
 
 
 def checkpoints(folder: Path) -> list[Path]:
@@ -94,9 +109,12 @@ def after_stage(
     held_out: Iterable[str],
     outside_data: bool,
     details: dict[str, Any],
+    revision: str | None = None,
 ) -> Provenance:
     """What `model` will remember after one more stage."""
-    before = Provenance.load(model) or Provenance(model, chat, {}, [], [])
+    before = Provenance.load(model)
+    if before is None:  # someone else's adapter was tuned on we know not what
+        before = Provenance(model, chat, {}, [], [], outside_data=locate(model, revision).adapter is not None)
     seen = {**before.tasks, **tasks}
     repeats = before.stages.count(stage)
     return Provenance(

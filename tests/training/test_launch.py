@@ -1,0 +1,83 @@
+"""Two CPU ranks, started by `accelerate launch` with the shipped configs, against one process."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import torch
+import tuning
+from accelerate.commands.config.config_args import load_config_from_file
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
+from tuning import assert_same_run, logged, weights
+
+from flan.cli.main import main
+from flan.storage import BUILTIN
+
+CONFIGS = BUILTIN / "train/accelerate"
+# With one Example a pack, steps of 3 and 5 Examples and the 9 validation rows all leave a rank with filler.
+# A large epsilon keeps Adam from blowing rounding errors up, and the clipping norm is low enough to bite.
+FLAGS = "--dtype float32 --lora_r 4 --learning_rate 1e-2 --adam_epsilon 1e-4 --max_grad_norm 0.3 --max_steps 6 "
+FLAGS += "--tokens_per_step 80 --tokens_per_pack 1 --validation_rows 9 --eval_steps 3 --ranking_weight 0.5"
+VARIANTS = {"lora": "", "full": "--lora_r 0", "bf16": "--dtype bfloat16 --gradient_checkpointing"}
+
+
+@pytest.fixture(scope="module")
+def flags(tiny_model, tmp_path_factory):
+    rows = [row | {"task": "only", "cluster": "nli"} for row in tuning.rows(30)]
+    data = tuning.write(tmp_path_factory.mktemp("data") / "rows.jsonl", rows)
+    common = ["--model", str(tiny_model), "--data", str(data), *FLAGS.split()]
+    return lambda folder, variant: [*common, *VARIANTS[variant].split(), "--output_dir", str(folder / variant)]
+
+
+@pytest.fixture(scope="module")
+def one_process(flags, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("one")
+    for variant in ("lora", "full"):
+        main(["train", *flags(folder, variant), "--tokens_per_pack", "1000"])
+    return folder
+
+
+def launch(config, runs):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", CONFIGS / f"{config}.yaml"]
+    command += ["--num_processes", "2", "--main_process_port", str(port), Path(__file__).with_name("ranks.py")]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # DeepSpeed looks there for ninja
+    local = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo", "PATH": path}
+    done = subprocess.run(
+        [*command, json.dumps(runs)], env=os.environ | local, capture_output=True, text=True, timeout=900
+    )
+    assert done.returncode == 0, done.stderr[-8000:]
+    return done
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
+def test_accelerate_reads_each_launch_config(path):
+    assert load_config_from_file(str(path)).mixed_precision == "no"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", ["ddp", "zero2", "zero3"])
+def test_two_ranks_equal_one_process(config, flags, one_process, tiny_model, tmp_path):
+    if config != "ddp" and not find_spec("deepspeed"):
+        pytest.skip("needs the deepspeed extra")
+    runs = [("lora", 2), ("full", None), ("bf16", None), ("lora", None)]  # the last resumes the first
+    done = launch(config, [{"flags": flags(tmp_path, variant), "stop_at": step} for variant, step in runs])
+    assert done.stderr.count("Resuming from") == 1
+    for variant in ("lora", "full"):
+        assert_same_run(tmp_path / variant, one_process / variant)
+    assert logged(tmp_path / "bf16") == pytest.approx(logged(one_process / "lora"), rel=0.02)
+    assert logged(tmp_path / "bf16", "grad_norm") == pytest.approx(logged(one_process / "lora", "grad_norm"), rel=0.2)
+    for variant, tolerance in [("lora", 1e-4), ("bf16", 0.05)]:
+        assert weights(tmp_path / variant).keys() == weights(one_process / "lora").keys()
+        plain = (
+            PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny_model), folder)
+            for folder in (tmp_path / variant, one_process / "lora")
+        )
+        torch.testing.assert_close(*(m(torch.tensor([[2, 50, 60]])).logits for m in plain), atol=tolerance, rtol=0)
