@@ -116,11 +116,18 @@ def test_clusters_weigh_the_same_and_held_in_tasks_stay_out_of_the_held_out_mean
     assert held_out["models"]["sft"]["probability_of_improvement"]["score"] == pytest.approx(250 / 3)
 
 
+def test_a_few_tied_items_leave_the_probability_of_improvement_open(build):
+    cells = [cell(model, right(2, 5), task=task) for model in ("base", "sft") for task in "ab"]
+    found = build(*cells)["overall"][0]["models"]["sft"]["probability_of_improvement"]
+    assert found["low"] < found["score"] == 50 < found["high"]
+
+
 def test_a_task_scored_by_two_folds_keeps_them_apart(build):
     base = cell("base", right(2, 10), fold="nli") + cell("base", right(2, 10), fold="qa")
     results = build(base, cell("sft", right(3, 10)), cell("sft", right(9, 10), fold="qa", exposure="held-in"))
     rows = [(row["fold"], row["exposure"], row["models"]["sft"]["gain"]["score"]) for row in results["tasks"]]
     assert rows == [("nli", "held-out", 10), ("qa", "held-in", 70)]
+    assert [row["heading"] for row in results["clusters"]] == ["nli (fold nli)", "nli (fold qa)"]
     assert [each["records"] for each in results["cells"]] == [10, 10, 10]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flan.evaluation.statistics import DRAWS, Estimate, Resampled
+from flan.evaluation.statistics import DRAWS, Estimate, Resampled, with_phantoms
 
 THRESHOLDS = np.arange(0, 101, 2)
 
@@ -47,7 +47,7 @@ def stratified(tasks: Sequence[Sequence[Resampled]], rng: np.random.Generator) -
     """
     drawn = []
     for seeds in tasks:
-        draws = np.stack([seed.draws for seed in seeds], axis=1)
+        draws = np.stack([with_phantoms(seed, 0.5 / len(tasks), rng) for seed in seeds], axis=1)
         picked = np.take_along_axis(draws, rng.integers(len(seeds), size=(DRAWS, len(seeds))), axis=1)
         drawn.append(np.vstack([[seed.score for seed in seeds], picked]))
     return drawn

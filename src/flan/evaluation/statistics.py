@@ -77,7 +77,7 @@ def estimate(tasks: Sequence[Resampled], weights: Sequence[float] | None = None,
     """The mean of Tasks resampled with different seeds. The mean and its interval use the same weights."""
     rng = np.random.default_rng(seed)
     # The Tasks share one pair of phantoms. A pair each would pull a mean of many small Tasks towards 50.
-    draws = np.average([_with_phantoms(task, 0.5 / len(tasks), rng) for task in tasks], axis=0, weights=weights)
+    draws = np.average([with_phantoms(task, 0.5 / len(tasks), rng) for task in tasks], axis=0, weights=weights)
     score = float(np.average([task.score for task in tasks], weights=weights))
     low, high = np.clip(np.percentile(draws, [2.5, 97.5]), tasks[0].floor, 100).tolist()
     return Estimate(score, min(low, score), max(high, score), sum(len(task.items) for task in tasks))
@@ -89,7 +89,8 @@ def _weights(seed: int, start: int) -> np.ndarray:
     return np.maximum(weights, 1e-12)  # float32 draws an exact 0 now and then, and one item may be all there is
 
 
-def _with_phantoms(task: Resampled, phantom: float, rng: np.random.Generator) -> np.ndarray:
+def with_phantoms(task: Resampled, phantom: float, rng: np.random.Generator) -> np.ndarray:
+    """The Task's draws, with a phantom item of this weight at each end."""
     n = len(task.items)
     # Reweighting understates the variance by (n - 1) / (n + 1). Whole phantoms make that up; shared ones do not.
     draws = task.score + (task.draws - task.score) * np.sqrt((n + 1) / (n - 1 + 4 * phantom))

@@ -18,6 +18,7 @@ from flan.scoring.metrics import aggregate
 
 Json = dict[str, Any]
 EXPOSURES = ["held-out", "unknown", "held-in"]
+CLUSTER_KEYS = ("mode", "exposure", "cluster", "fold", "heading")
 _STAGES = [BASE, "sft", "rlhf"]
 _RIGHT_OR_WRONG = {"accuracy", "number", "letter", "yes_no", "exact_match"}
 
@@ -41,16 +42,25 @@ def summarise(sheets: Sequence[Sheet], models: Sequence[str], against: Mapping[s
     modes = sorted({sheet.first.mode for sheet in sheets}, key=_mode_order)
     rows = [_row({m: group[m] for m in models if m in group}, against) for group in side_by_side(sheets)]
     rows.sort(key=lambda row: (modes.index(row.labels["mode"]), EXPOSURES.index(row.labels["exposure"])))
+    _add_headings(rows)
     return {
         "models": [model for model in models if any(model in row.models for row in rows)],
         "against": dict(against),
         "modes": modes,
         "profile_thresholds": across_tasks.THRESHOLDS.tolist(),
         "overall": [labels | _overall(group) for labels, group in _split(rows, "mode", "exposure")],
-        "clusters": [labels | _mean(group) for labels, group in _split(rows, "mode", "exposure", "cluster", "fold")],
+        "clusters": [labels | _mean(group) for labels, group in _split(rows, *CLUSTER_KEYS)],
         "tasks": [_task(row) for row in rows],
         "cells": [_cell(sheet, template) for sheet in sheets for template in sheet.templates],
     }
+
+
+def _add_headings(rows: Sequence[_Row]) -> None:
+    """A cluster's name, with the fold's where several folds scored it."""
+    for cluster, group in grouped((row.labels for row in rows), lambda labels: labels["cluster"]).items():
+        several = len({labels["fold"] for labels in group} - {""}) > 1
+        for labels in group:
+            labels["heading"] = f"{cluster} (fold {labels['fold']})" if several and labels["fold"] else cluster
 
 
 def _mode_order(mode: str) -> tuple[int, str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from flan.report.results import Json
+from flan.report.results import CLUSTER_KEYS, Json
 
 _LABELS = ("mode", "exposure", "cluster", "task", "fold", "metric")
 _LATEX = str.maketrans(
@@ -21,7 +21,7 @@ def matrix_rows(results: Json) -> Iterator[Json]:
     for overall in results["overall"]:
         clusters = _within(results["clusters"], overall, "mode", "exposure")
         for cluster in clusters:
-            tasks = _within(results["tasks"], cluster, "mode", "exposure", "cluster", "fold")
+            tasks = _within(results["tasks"], cluster, *CLUSTER_KEYS)
             yield from tasks
             if len(tasks) > 1:
                 yield cluster
@@ -81,9 +81,8 @@ def _text(results: Json, escape: Callable[[str], str]) -> list[list[str]]:
         header += [model, f"gain on {results['against'][model]}"] if model in results["against"] else [model]
     table = [header]
     for row in matrix_rows(results):
-        labels = _labels(row)
-        cells = [row["mode"], row["exposure"], labels["cluster"] + fold_note(row)]
-        cells += [labels["task"] + " (generated)" * row["generated"], number(row["majority"])]
+        cells = [row["mode"], row["exposure"], row.get("heading", "mean")]
+        cells += [row.get("task", "mean") + " (generated)" * row["generated"], number(row["majority"])]
         for model in results["models"]:
             entry = row["models"].get(model)
             cells.append(with_interval(entry) + " on fewer tasks" * (not entry["complete"]) if entry else "")
@@ -91,11 +90,6 @@ def _text(results: Json, escape: Callable[[str], str]) -> list[list[str]]:
                 cells.append(with_interval(entry["gain"], "+") if entry and entry["gain"] else "")
         table.append(cells)
     return [[escape(" ".join(cell.split())) for cell in row] for row in table]
-
-
-def fold_note(row: Json) -> str:
-    """Which tuned model a row is about, where its cluster does not already say."""
-    return "" if row.get("fold", "") in ("", "all", row.get("cluster")) else f" (fold {row['fold']})"
 
 
 def number(value: float | None) -> str:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from flan.report.results import Json
 from flan.report.sheets import grouped
-from flan.report.tables import fold_note, matrix_rows, number, with_interval
+from flan.report.tables import matrix_rows, number, with_interval
 
 _NOTES = 8
 _STYLES = {"gain": "green", "loss": "red", "unclear": ""}
@@ -87,7 +87,7 @@ def _matrix(title: str, rows: Sequence[Json], reference: str, models: Sequence[s
     for header in ["major.", reference, *(name for model in models for name in (model, "gain"))]:
         table.add_column(Text(header), justify="right", overflow="fold")
     roomy = len(models) < 2 or _console().width >= 100  # else only the gains keep their intervals
-    for cluster, group in grouped(rows, lambda row: row.get("cluster", "") + fold_note(row)).items():
+    for cluster, group in grouped(rows, lambda row: row.get("heading")).items():
         if cluster:
             table.add_row(Text(cluster))
         for row in group:

@@ -8,7 +8,7 @@ const EXPOSURES = {
 };
 const compared = data.models.filter((model) => data.tasks.some((row) => own(row.models, model)?.gain));
 const gainOf = (row, model) => own(row.models, model)?.gain;
-const foldNote = (row) => (["", "all", row.cluster].includes(row.fold) ? "" : ` (fold ${row.fold})`);
+const foldNote = (row) => row.heading.slice(row.cluster.length);
 const rowTags = (row) => [row.generated && tag("generated", true)];
 const tasksOf = (cluster) => matching(data.tasks, cluster, "mode", "exposure", "cluster", "fold");
 const heading = (exposure, span) => h("tr.heading", h("th", { colspan: span }, EXPOSURES[exposure]));
@@ -98,7 +98,7 @@ function heatTable(model) {
   }
   const line = (selector, name, rows) => h(selector, h("th", name), data.modes.map((mode) => cell(rows.find((row) => row.mode === mode))));
   const lines = Object.keys(EXPOSURES).map((exposure) => {
-    const clusters = Map.groupBy(matching(data.clusters, { exposure }, "exposure"), (row) => row.cluster + foldNote(row));
+    const clusters = Map.groupBy(matching(data.clusters, { exposure }, "exposure"), (row) => row.heading);
     return clusters.size > 0 && [
       heading(exposure, data.modes.length + 1),
       [...clusters].map(([name, rows]) => line("tr", [name, rowTags(rows[0])], rows)),
@@ -138,7 +138,7 @@ function taskTable(mode) {
     data.models.map((model) => score(row, model)), compared.map((model) => gain(gainOf(row, model))));
   const taskLine = (row) => line(row, row.task, rowTags(row),
     Object.values(row.models).some((entry) => entry.template === null) && tag("mean of templates", true),
-    h("small", `${row.cluster}${foldNote(row)} · ${row.metric}`));
+    h("small", `${row.heading} · ${row.metric}`));
   const lines = matching(data.overall, { mode }, "mode").map((overall) => {
     const clusters = matching(data.clusters, overall, "mode", "exposure");
     return [

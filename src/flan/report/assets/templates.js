@@ -33,7 +33,7 @@ function spreadLine(row) {
     models.map((model, index) => cellsOf(row, model).map((cell) => mark(cell, x(cell.score), 21 * index + 11))),
   ]);
   const figure = (key) => h("td.num", models.map((model) => h("div", fixed(row.models[model].instructions?.[key]) || "–")));
-  return h("tr", h("th", row.task, rowTags(row), h("small", `${row.cluster}${foldNote(row)} · ${row.exposure}`)),
+  return h("tr", h("th", row.task, rowTags(row), h("small", `${row.heading} · ${row.exposure}`)),
     h("td.soft.name", models.map((model) => h("div", swatch(model, modelColour(model))))),
     h("td", plot), ["score", "std", "median", "iqr"].map(figure));
 }
