@@ -39,18 +39,24 @@ def test_a_task_whose_training_rows_are_all_scored_is_an_error(project):
 
 def test_near_duplicates_in_another_task_are_found(project):
     long, chinese = project.sentence(40).split(), "今天的天气非常好我们一起去公园里散步然后吃饭吧"
-    texts = ["it does n't -lrb- really -rrb- work , renée .", "Do hamsters feed any animals?", " ".join(long), chinese]
+    texts = [
+        "it does n't -lrb- really -rrb- work , renée , it does n't .",
+        "Do hamsters feed any animals?",
+        " ".join(long),
+        chinese,
+    ]
     held = project.add("held", eval=list(map(row, texts)))
     train = [
-        "It doesn’t (really) work, Renee!",
+        "It doesn’t (really) work, Renee, it doesn't!",
         "Yes or no: do hamsters feed any animals",
         "Do hamsters feed any animals?\nOptions:\n- owls\n- cows",
         " ".join(["So", *long[10:23], "then"]),
         chinese[2:] + "好吗",
+        "Oh, come on. It doesn't really work, Renee, it doesn't.",
         " ".join(["So", *long[10:22], "then"]),
         "Do hamsters feed any birds?",
     ]
-    assert leaking(project.add("other", train=list(map(row, train))), held) == [1, 2, 3, 4, 5]
+    assert leaking(project.add("other", train=list(map(row, train))), held) == [1, 2, 3, 4, 5, 6]
     assert [Leaks([held]).find(text) for text in (train[1], train[-1])] == ["held", None]
 
 
@@ -102,7 +108,7 @@ def real(hub, shared_files, tmp_path):
 
 @pytest.mark.parametrize(
     ("task", "scored", "rows"),
-    [("rotten_tomatoes", "sst2", 1), ("ecqa_cot", "commonsense_qa", 1), ("strategyqa_cot", "strategyqa", 1500)],
+    [("rotten_tomatoes", "sst2", 250), ("ecqa_cot", "commonsense_qa", 150), ("strategyqa_cot", "strategyqa", 1500)],
 )
 def test_real_leaks_are_found(real, task, scored, rows):
     assert len(leaking(real[task], real[scored])) >= rows
@@ -110,7 +116,7 @@ def test_real_leaks_are_found(real, task, scored, rows):
 
 @pytest.mark.slow
 def test_real_tasks_without_a_known_leak_keep_their_rows(real):
-    known = {"rotten_tomatoes", "ecqa_cot", "strategyqa_cot"}
+    known = {"ecqa_cot", "strategyqa_cot", "wsc"}  # WNLI was made from the sentences of WSC
     tasks = [t for t in real.values() if t.has("train") and not (t.generated or t.eval_only or t.name in known)]
     leaks = Leaks([task for task in real.values() if task.cluster in ("nli", "sentiment", "closed_book_qa")])
     tasks = [task for task in tasks if task.cluster not in ("nli", "sentiment", "closed_book_qa")]

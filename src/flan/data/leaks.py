@@ -1,8 +1,6 @@
 """Finds training rows that duplicate, or nearly duplicate, a scored row."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -11,86 +9,38 @@ from flan.catalog.hub import HubSource
 from flan.catalog.sources import MissingData
 from flan.catalog.tasks import Item, Task
 from flan.config.recipe import Recipe, held_out
-from flan.data.bare import input_names, inputs
-from flan.data.fingerprints import Hashes, N, among, grams, hashes, key, words
+from flan.data.fingerprints import N, among, hashes
+from flan.data.signature import Signature
 
-_SHORTEST_PHRASE = 4  # words; a shorter field may be a label, a name or a constant of its Task
-_SHORTEST_ANSWER = 8  # words; a translation or a summary is part of its row, and a title is not
 _STOCK_SHARE, _STOCK_ROWS = 0.1, 4  # wording in more than both of these, of a Task's scored rows, is boilerplate
 _NEAR = 0.8  # share of a long field's words that must match a scored row of the same Task
-_PART = re.compile(r"\n|\\n|: ")
 _NONE = hashes([])
-
-
-class Row:
-    """The text of one row, without any Template's words."""
-
-    def __init__(self, texts: Iterable[str], options: Sequence[str] = (), answers: Sequence[str] = ()) -> None:
-        self._texts = [(text, words(text)) for text in texts]
-        self._answers = [] if options else [text for text in map(words, answers) if len(text) >= _SHORTEST_ANSWER]
-        self._options = options
-
-    @classmethod
-    def of(cls, task: Task, item: Item) -> "Row":
-        return cls(inputs(item, _names(task)), item.options, item.answers)
-
-    @cached_property
-    def whole(self) -> int:
-        return key(*(text for _, text in self._texts), *map(words, self._options))
-
-    @cached_property
-    def marks(self) -> Hashes:
-        """What no other Task's row may share: each 13-gram, and each field or main line of a few words or more."""
-        phrases = [phrase for field in self._texts for phrase in _phrases(*field)] + self._answers
-        answers = (grams(text) for text in self._answers if len(text) >= N)
-        return np.concatenate([hashes(map(key, phrases)), *self.passages, *answers])
-
-    @cached_property
-    def passages(self) -> list[Hashes]:
-        """The 13-grams of each long field."""
-        return [grams(text) for _, text in self._texts if len(text) >= N]
-
-    @cached_property
-    def rest(self) -> np.uint64:
-        """A hash of the short fields and the options."""
-        return np.uint64(key(*(text for _, text in self._texts if len(text) < N), *map(words, self._options)))
-
-
-@lru_cache(maxsize=1)
-def _names(task: Task) -> list[str]:
-    return input_names(task, [template for template in task.templates if template.kind != "inverted"])
-
-
-def _phrases(text: str, whole: list[bytes]) -> list[list[bytes]]:
-    """A field, and its main lines: a question may be stored with a cue before it or its options after it."""
-    parts = _PART.split(text)
-    lines = [words(part) for part in parts if 5 * len(part) >= len(text)] if len(parts) > 1 else []
-    return [phrase for phrase in (whole, *lines) if len(phrase) >= _SHORTEST_PHRASE]
 
 
 class _Scored:
     """The hashes of one Task's scored rows."""
 
-    def __init__(self, task: Task, items: Iterable[Item]) -> None:
+    def __init__(self, task: Task, trained: bool) -> None:
         self.wholes: set[int] = set()
         marks, passages = [], []
-        for item in items:
-            row = Row.of(task, item)
+        for item in _scored_items(task, trained):
+            row = Signature.of(task, item)
             self.wholes.add(row.whole)
             if not task.generated:  # all of a generated row's wording is stock
-                marks.append(np.unique(row.marks))
-                passages += [passage ^ row.rest for passage in row.passages]
+                marks.append(np.unique(row.marks()))
+                passages += map(row.in_context, row.passages if trained else ())
         found, rows = np.unique(np.concatenate([_NONE, *marks]), return_counts=True)
         stock = rows > max(_STOCK_ROWS, _STOCK_SHARE * len(marks))
         self.marks, self._stock = found[~stock], found[stock]
         self._passages = np.sort(np.concatenate([_NONE, *passages]))
 
-    def nearly_holds(self, row: Row) -> bool:
+    def nearly_holds(self, row: Signature) -> bool:
         """For a row of the same Task, which may well ask a new question about a scored row's passage."""
         matched = False
         for passage in row.passages:
             own_words = ~_covered(among(self._stock, passage))
-            shared = own_words & _covered(among(self._passages, passage ^ row.rest))
+            found = [among(self._passages, row.in_context(passage, longer)) for longer in (-1, 0, 1)]
+            shared = own_words & _covered(np.logical_or.reduce(found))
             if shared.sum() < _NEAR * own_words.sum():
                 return False
             matched |= shared.any()
@@ -110,7 +60,7 @@ class Leaks:
         self._scored: dict[str, _Scored] = {}
         for task in tasks:
             try:
-                self._scored[task.name] = _Scored(task, _scored_items(task, task in trained))
+                self._scored[task.name] = _Scored(task, task in trained)
             except MissingData as error:
                 self.unchecked[task.name] = str(error)
         self._names = list(self._scored)
@@ -122,19 +72,20 @@ class Leaks:
 
     def find(self, text: str) -> str | None:
         """The scored Task that free text, such as a prompt, takes a row from."""
-        return next(iter(self._sharing(Row([text]))), None)
+        return next(iter(self._sharing(Signature([text]))), None)
 
     def of(self, task: Task, item: Item) -> list[str]:
         """Every scored Task that a training row leaks."""
-        row = Row.of(task, item)
+        row = Signature.of(task, item)
         found = {name for name, scored in self._scored.items() if row.whole in scored.wholes}
         for name in () if task.generated else self._sharing(row):
             if name != task.name or self._scored[name].nearly_holds(row):
                 found.add(name)
         return sorted(found)
 
-    def _sharing(self, row: Row) -> list[str]:
-        shared = row.marks[among(self._marks, row.marks)]
+    def _sharing(self, row: Signature) -> list[str]:
+        probes = row.probes()
+        shared = probes[among(self._marks, probes)]
         if not len(shared):
             return []
         spans = zip(self._marks.searchsorted(shared), self._marks.searchsorted(shared, "right"), strict=True)

@@ -59,10 +59,10 @@ def _sizes(tasks: list[Task]) -> tuple[dict[str, int], dict[str, str]]:
     sizes, skipped = {}, {}
     for task in tasks:
         try:
-            if task.has("train") and (size := task.size("train")):
+            if size := task.size("train"):
                 sizes[task.name] = size
             else:
-                skipped[task.name] = "no training rows are available"
+                skipped[task.name] = "its training split is empty"
         except MissingData as error:
             skipped[task.name] = str(error)
     return sizes, skipped
