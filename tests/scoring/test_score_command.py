@@ -85,7 +85,14 @@ def test_mauve_tells_like_texts_from_unlike_ones(cli, tmp_path, tiny_model):
 
 def test_a_run_is_rescored_without_its_model(cli, tmp_path):
     record = {"model": "base", "fold": "", "exposure": "unknown", "cluster": "math", "task": "sums", "generated": False}
-    record |= {"template": "ask", "kind": "instruction", "mode": "zero-shot", "split": "eval", "seed": 0, "metric": "exact_match"}
+    record |= {
+        "template": "ask",
+        "kind": "instruction",
+        "mode": "zero-shot",
+        "split": "eval",
+        "seed": 0,
+        "metric": "exact_match",
+    }
     record |= {"prompt": "3 + 4?", "answers": ["7"], "outputs": ["It is 7."]}
     record |= {"predictions": {"generate": "it is 7"}, "scores": {"generate": 0.0}}
     write_records(tmp_path, [Record(key=str(i), item=str(i), **record) for i in range(3)])

@@ -15,7 +15,7 @@ _UNIT, _SCALE = "|".join(_WORDS), "|".join(_SCALES)
 _BELOW_100 = rf"(?:(?:{_TENS.replace(' ', '|')})[ -](?:{'|'.join(_SMALL.split()[1:10])})|{_UNIT})\b"
 _DECIMAL = r"(?:\d{1,3}(?:[, ]\d{3}){1,12}(?!\d)|\d{1,60}+)(?:\.\d{1,60}+)?|(?<!\.)\.\d{1,60}+"
 _NUMBER = re.compile(
-    rf"""(?<![\d.a-z^])(?:
+    rf"""(?<![\d.a-z^/])(?:
         (?P<clock>\d{{1,4}}(?::\d{{1,4}})++)
       | (?P<minus>(?<![\w)%])-[$€£]?|\bnegative\ |^minus\ )?
         (?: (?:(?P<whole>\d{{1,9}})\ (?:and\ )?(?=\d{{1,9}}/\d))?

@@ -23,12 +23,11 @@ def number(output: str, answers: Texts, options: Texts) -> Judgement:
 
 
 def letter(output: str, answers: Texts, options: Texts) -> Judgement:
-    letters: dict[str | None, str] = {option: key for key, option in option_letters(options).items()}
-
-    def read(text: str) -> str | None:
-        return letters.get(stated_option(text, options)) if options else stated_letter(text)
-
-    return _match(read(output), map(read, answers))
+    if not options:
+        return _match(stated_letter(output), map(stated_letter, answers))
+    picked, score, _ = accuracy(output, answers, options)
+    # Two options with the same text are one answer, under the first one's letter.
+    return Judgement(next((key for key, option in option_letters(options).items() if option == picked), None), score)
 
 
 def yes_no(output: str, answers: Texts, options: Texts) -> Judgement:

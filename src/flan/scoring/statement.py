@@ -6,6 +6,7 @@ concludes. Each kind of answer supplies a Reader, which lists the answers that o
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 
@@ -53,7 +54,7 @@ def own_text(reply: str) -> str:
 
 def stated(reply: str, read: Reader) -> str | None:
     """The one answer a reply states, or None when it states none or several."""
-    text = own_text(reply)
+    text, read = own_text(reply), cache(read)
     if len(_STEP.findall(text)) > 1:  # the numbers of a list of steps are not answers
         text = _STEP.sub("", text)
     before, *cued = CUE.split(text)
