@@ -1,0 +1,1 @@
+"""Converts other projects' prompt collections into cluster and Template files."""

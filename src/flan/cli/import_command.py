@@ -1,0 +1,64 @@
+"""flan import: convert PromptSource or Super-NaturalInstructions files into a catalog folder."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from flan.catalog.catalog import Catalog, read_catalog
+from flan.catalog.importers import natural_instructions, promptsource
+from flan.catalog.importers.natural_instructions import Encodings
+from flan.catalog.importers.writing import Imported, source_files, write_tasks
+from flan.cli.flags import Parser
+from flan.errors import FlanError
+
+_PATTERNS = {"promptsource": "templates.yaml", "natural-instructions": "*.json"}
+
+
+def main(argv: list[str]) -> None:
+    args = _parser().parse_args(argv)
+    known, _ = read_catalog([args.catalog])  # the folder may be new; `flan check` reports on what else it holds
+    convert = _converter(args, known)
+    tasks: list[Imported] = []
+    skipped: list[str] = []
+    for path in source_files(args.path, _PATTERNS[args.format]):
+        try:
+            tasks += convert(path)
+        except FlanError as error:
+            skipped += error.problems
+    if not tasks:
+        raise FlanError(*skipped)
+    write_tasks(tasks, args.catalog, known, args.overwrite)
+    for task in tasks:
+        templates = sum(path.endswith(".jinja") for path in task.files)
+        print(f"{task.name}: {templates} Templates, in cluster {task.cluster}", *task.notes, sep="\n  ")
+    for problem in skipped:
+        print(f"Skipped {problem}")
+    print(f"Wrote {args.catalog}. Next: flan check --catalog {args.catalog}", file=sys.stderr)
+
+
+def _converter(args: argparse.Namespace, known: Catalog) -> Callable[[Path], list[Imported]]:
+    if args.format == "promptsource":
+        return partial(promptsource.convert, known=known, cluster=args.cluster)
+    encodings = Encodings(args.encodings.lower().replace(" ", "").split(","), args.examples, args.max_characters)
+    return partial(natural_instructions.convert, known=known, encodings=encodings, cluster=args.cluster)
+
+
+def _parser() -> Parser:
+    parser = Parser("import", keys=[], usage="%(prog)s FORMAT FILE_OR_DIR --catalog DIR [flags]")
+    parser.add_argument("format", choices=_PATTERNS, metavar="FORMAT", help=" or ".join(_PATTERNS))
+    parser.add_argument("path", type=Path, metavar="FILE_OR_DIR", help="One file, or a folder to search for them.")
+    parser.add_argument("--catalog", type=Path, required=True, metavar="DIR", help="The folder to write to.")
+    parser.add_argument("--cluster", metavar="NAME", help="Default: that of the built-in Task with the same data.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace files and Tasks that differ.")
+    group = parser.add_argument_group("for natural-instructions")
+    for name, default, description in [
+        ("encodings", ",".join(Encodings.names), "One Template each, from def, pos, neg and expl."),
+        ("examples", Encodings.examples, "Positive examples shown, and as many negative ones."),
+        ("max_characters", Encodings.max_characters, "Examples that would take a prompt past this are left out."),
+    ]:
+        group.add_argument(
+            f"--{name}", type=type(default), default=default, metavar="X", help=f"{description} Default: {default}."
+        )
+    return parser
