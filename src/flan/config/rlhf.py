@@ -20,6 +20,8 @@ class RLHFConfig(Section):
     """The split to read when `data` or `prompts` is a Hub id."""
     prompts: str | None = None
     """Prompts for rloo or grpo to answer: a file or a Hub id. Default: for rloo those of `data`, else the mixture's."""
+    metric: str | None = None
+    """grpo's reward for prompts that name no Task: a metric's name, or file.py:function."""
     limit: int | None = Field(None, ge=1)
     """The most prompts to train on."""
     eval_limit: int = Field(500, ge=2)

@@ -1,0 +1,45 @@
+"""flan rlhf: tune a policy with RLOO, GRPO or DPO."""
+
+import argparse
+from pathlib import Path
+
+from flan.cli.flags import Parser
+from flan.config.loading import revise
+from flan.config.recipe import Recipe
+
+# The rest of the train section is about supervised tuning, so it gets no flags here.
+_TRAIN_FLAGS = {
+    "lora_r": "LoRA's rank for a model that has no adapter yet; 0 tunes every weight.",
+    "gradient_checkpointing": "Save memory at the cost of time.",
+    "report_to": "Trackers, as tensorboard or wandb.",
+    "save_steps": "Steps between checkpoints. Default: by the clock.",
+}
+
+
+def parse_stage(name: str, description: str, argv: list[str]) -> tuple[Recipe, argparse.Namespace]:
+    """The flags that `flan reward` and `flan rlhf` share."""
+    parser = Parser(name, sections=["rlhf"], description=f"{description} Run the same command again to resume.")
+    parser.add_argument(
+        "--mixture_dir", type=Path, help="A `flan mix` folder. Default: the recipe's Mixture, if needed."
+    )
+    for key, text in _TRAIN_FLAGS.items():
+        optional = {"nargs": "?", "const": True} if key == "gradient_checkpointing" else {}
+        parser.add_argument(f"--{key}", metavar="X", help=text, **optional)  # type: ignore[arg-type]
+    recipe, args = parser.parse_recipe(argv)
+    train = {key: value for key in _TRAIN_FLAGS if (value := getattr(args, key)) is not None}
+    return revise(recipe, train=train), args
+
+
+def main(argv: list[str]) -> None:
+    recipe, args = parse_stage("rlhf", "Tune --model on a reward, with a KL penalty to where it started.", argv)
+
+    from flan.training.distributed import is_main, leave, say
+    from flan.training.rlhf import describe_rlhf, run_rlhf
+    from flan.training.sft import single_fold
+
+    output_dir = recipe.output_dir or Path("runs/rlhf")
+    run_rlhf(recipe, policy=recipe.model, mixture=args.mixture_dir, fold=single_fold(recipe), output_dir=output_dir)
+    if is_main():
+        print(f"{describe_rlhf(output_dir)}\n{output_dir}")
+    say(f'Next: flan ask --model {output_dir} "your prompt", or flan eval --model {output_dir}')
+    leave()

@@ -1,0 +1,19 @@
+"""What each rank runs: the scripts in train/, one after another in one process, since imports take the time."""
+
+import json
+import runpy
+import sys
+from unittest.mock import patch
+
+from accelerate.state import AcceleratorState
+
+from flan.storage import BUILTIN
+from flan.training import distributed
+
+if __name__ == "__main__":
+    for script, *flags in json.loads(sys.argv[1]):
+        sys.argv[1:] = flags
+        with patch.object(distributed, "leave"):
+            runpy.run_path(str(BUILTIN / f"train/{script}.py"), run_name="__main__")
+        AcceleratorState._reset_state(reset_partial_state=True)
+    distributed.leave()

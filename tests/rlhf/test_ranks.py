@@ -1,0 +1,69 @@
+"""Two CPU ranks, started by `accelerate launch` with the shipped configs."""
+
+import json
+import math
+import os
+import socket
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from flan.provenance import Provenance
+from flan.storage import BUILTIN
+
+
+def launch(config, runs):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [
+        sys.executable,
+        "-m",
+        "accelerate.commands.launch",
+        "--config_file",
+        BUILTIN / f"train/accelerate/{config}.yaml",
+    ]
+    command += ["--num_processes", "2", "--main_process_port", str(port), Path(__file__).with_name("ranks.py")]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    local = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo", "PATH": path}
+    command.append(json.dumps([list(map(str, run)) for run in runs]))
+    done = subprocess.run(command, env=os.environ | local, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr[-8000:]
+    return done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", ["ddp", "zero3"])
+def test_every_stage_runs_on_two_ranks(config, cli, policy, preferences, questions, tmp_path, log):
+    if config != "ddp" and not find_spec("deepspeed"):
+        pytest.skip("needs the deepspeed extra")
+    common = ["--model", policy, "--data", preferences, "--dtype", "float32", "--limit", 32, "--eval_limit", 9]
+    common += ["--steps", 2, "--max_new_tokens", 6, "--learning_rate", 1e-2, "--micro_batch_size", 2]
+    runs = {
+        "reward": ["reward", *common],
+        "rloo": ["rlhf", *common, "--reward_model", tmp_path / "reward"],
+        "grpo": [
+            "rlhf",
+            *common,
+            "--method",
+            "grpo",
+            "--prompts",
+            questions["prompts"],
+            "--metric",
+            questions["metric"],
+        ],
+        "dpo": ["rlhf", *common, "--method", "dpo"],
+    }
+    printed = launch(config, [[*flags, "--output_dir", tmp_path / name] for name, flags in runs.items()])
+    assert printed.count("On 9 unseen prompts") == 3  # each prompt once, and from one rank
+    assert cli(*runs["reward"], "--output_dir", tmp_path / "alone")[0] == 0
+    for key in ("loss", "grad_norm"):
+        assert [e[key] for e in log(tmp_path / "reward")] == pytest.approx(
+            [e[key] for e in log(tmp_path / "alone")], rel=1e-2
+        )
+    assert log(tmp_path / "dpo")[0]["loss"] == pytest.approx(math.log(2), abs=1e-5)
+    for method in ("rloo", "grpo"):
+        assert log(tmp_path / method)[0]["kl"] == pytest.approx(0, abs=1e-6)
+        assert Provenance.load(tmp_path / method).details[method]["unseen"]["kl"]["after"] != 0
