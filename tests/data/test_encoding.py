@@ -164,3 +164,16 @@ def test_loading_follows_the_models_limit_and_how_it_was_tuned(tmp_path):
 def test_chat_without_a_chat_template_is_refused():
     with pytest.raises(FlanError, match="no chat template"):
         Encoder(tiny.tokenizer(), chat=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2", "google/flan-t5-small"])
+def test_real_tokenizers_give_their_own_ids_on_real_rows(hub, model):
+    import pyarrow.parquet as pq
+
+    encoder = load_encoder(model)
+    rows = (row for path in sorted(hub.rglob("*.parquet")) for row in pq.read_table(path).slice(0, 5).to_pylist())
+    cells = [cell.strip() for row in rows for cell in row.values() if isinstance(cell, str) and cell.strip()]
+    assert encoder.prompt_ids(cells) == encoder.tokenizer(cells).input_ids
+    ((prompt, target),) = encoder.encode([encoder.tokenizer.eos_token + " Why?\n"], [encoder.tokenizer.eos_token])
+    assert encoder.end_id not in prompt[:-1] + target[:-1]

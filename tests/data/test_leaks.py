@@ -80,6 +80,12 @@ def test_a_task_may_ask_new_questions_about_its_own_scored_passage(project):
     assert leaking(task, task) == [1]
 
 
+def test_a_small_task_keeps_the_training_rows_that_it_lends_as_dev_rows(project):
+    task = project.add("one")
+    assert task.items("dev")
+    assert leaking(task, task) == []
+
+
 def test_rows_that_differ_only_in_numbers_or_symbols_are_different(project):
     train = [row("2+3", ask=1), row("2*3", ask=1), row("2+3", ask=2), row("1 23", ask=1), row("( [", ask=1)]
     scored = [row("2 + 3", ask=1), row("12 3", ask=1), row("[ {", ask=1)]

@@ -71,6 +71,13 @@ def test_no_item_is_among_its_own_exemplars(project):
     assert sorted(example.shots for example in examples) == [1, 1, 2]
 
 
+def test_a_copy_of_the_item_is_not_its_exemplar(project):
+    rows = project.rows(2)
+    task = project.add("one", train=rows, eval=[rows[0] | {"why": "A column that no Template reads."}])
+    (example,) = Prompter(None).examples(task, template(task, "ask"), task.items("eval"), exemplars=task.items("train"))
+    assert (example.shots, example.prompt.count(rows[0]["text"])) == (1, 1)
+
+
 def test_prompts_share_the_ids_of_their_exemplars(project, encoder):
     task = project.add("one")
     shots = exemplars(task, 3, 0)

@@ -20,13 +20,13 @@ class BareTemplate:
         self._label = f"[{task.cluster}: {task.name}] " if named else ""
         # Other Templates may read the answer, or the same text cut up another way.
         model = min(task.templates, key=lambda t: (t.kind == "inverted", t.partial, t.kind != "plain"))
-        self._names = input_names(task, [model])
+        self.reads_anywhere = input_names(task, [model])
 
     def applies(self, item: Item) -> bool:
         return True
 
     def render(self, item: Item, order: Sequence[int] | None = None, show_options: bool = True) -> Rendered:
-        text = "\n".join(inputs(item, self._names) or item.options)
+        text = "\n".join(inputs(item, self.reads_anywhere) or item.options)
         options = item.options if order is None else tuple(item.options[index] for index in order)
         return Rendered(self._label + text.strip(), item.answers[0], item.answers, options, ())
 

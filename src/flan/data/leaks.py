@@ -20,10 +20,10 @@ _NONE = hashes([])
 class _Scored:
     """The hashes of one Task's scored rows."""
 
-    def __init__(self, task: Task, trained: bool) -> None:
+    def __init__(self, task: Task, items: Iterable[Item], trained: bool) -> None:
         self.wholes: set[int] = set()
         marks, passages = [], []
-        for item in _scored_items(task, trained):
+        for item in items:
             row = Signature.of(task, item)
             self.wholes.add(row.whole)
             if not task.generated:  # all of a generated row's wording is stock
@@ -59,10 +59,7 @@ class Leaks:
         self.unchecked: dict[str, str] = {}  # Task -> why its rows could not be read
         self._scored: dict[str, _Scored] = {}
         for task in tasks:
-            try:
-                self._scored[task.name] = _Scored(task, task in trained)
-            except MissingData as error:
-                self.unchecked[task.name] = str(error)
+            self._scored[task.name] = _Scored(task, self._items(task, task in trained), task in trained)
         self._names = list(self._scored)
         marks = [scored.marks for scored in self._scored.values()]
         merged = np.concatenate([_NONE, *marks])
@@ -83,6 +80,15 @@ class Leaks:
                 found.add(name)
         return sorted(found)
 
+    def _items(self, task: Task, trained: bool) -> Iterator[Item]:
+        # Dev rows taken from a training split in use are left alone: a small split only lends them.
+        has_dev = task.dev_from == "dev" or (task.dev_from == "train" and not trained)
+        for split in ["eval", *["dev"] * has_dev] if "eval" in task.source.splits else []:
+            try:
+                yield from task.items(split)
+            except MissingData as error:
+                self.unchecked[task.name] = str(error)
+
     def _sharing(self, row: Signature) -> list[str]:
         probes = row.probes()
         shared = probes[among(self._marks, probes)]
@@ -90,15 +96,6 @@ class Leaks:
             return []
         spans = zip(self._marks.searchsorted(shared), self._marks.searchsorted(shared, "right"), strict=True)
         return [self._names[owner] for owner in sorted({owner for a, b in spans for owner in self._owners[a:b]})]
-
-
-def _scored_items(task: Task, trained: bool) -> Iterator[Item]:
-    if "eval" not in task.source.splits:
-        return
-    yield from task.items("eval")
-    # Dev rows taken from a training split that is in use are that Task's own affair: a small split only lends them.
-    if task.dev_from == "dev" or (task.dev_from == "train" and not trained):
-        yield from task.items("dev")
 
 
 def scored_tasks(recipe: Recipe, catalog: Catalog, fold: str, trained: Sequence[Task] = ()) -> list[Task]:

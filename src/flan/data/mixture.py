@@ -6,8 +6,9 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from rich.console import Console
 from rich.progress import track
 
 from flan.catalog.catalog import Catalog
+from flan.config.mixture import MixtureConfig
 from flan.config.recipe import Recipe, held_out
 from flan.data import shares
 from flan.data.encoding import Encoder
@@ -122,19 +124,23 @@ def _write(recipe: Recipe, encoder: Encoder | None, pools: list[Pool], folder: P
     if not any(tally.formats for tally in tallies.values()):
         reasons = " or ".join(sorted({reason for tally in tallies.values() for reason in tally.dropped}))
         raise FlanError(f"No Example is left: every row was dropped ({reasons}). Raise max_length, or fix Templates.")
-    for shard in range(writer.shards):
-        writer.write_shard(shard, folder)
+    with ThreadPoolExecutor(_workers(recipe.mixture)) as threads:  # Arrow works outside the interpreter lock
+        list(threads.map(writer.write_shard, range(writer.shards), repeat(folder)))
     return tallies
 
 
+def _workers(config: MixtureConfig) -> int:
+    return config.workers or min(1 + config.size // _ROWS_PER_WORKER, os.cpu_count() or 1, _MOST_WORKERS)
+
+
 def _tallies(writer: ShardWriter) -> Iterator[Tally]:
-    config, tasks = writer.recipe.mixture, range(len(writer.pools))
-    workers = config.workers or min(config.size // _ROWS_PER_WORKER, os.cpu_count() or 1, _MOST_WORKERS)
-    if min(workers, len(tasks)) <= 1:
+    tasks = range(len(writer.pools))
+    workers = min(_workers(writer.recipe.mixture), len(tasks))
+    if workers == 1:
         yield from map(writer.write_task, tasks)
         return
     # Forked workers share the tokenizer and the imported libraries, which would cost each of them seconds to load.
-    with ProcessPoolExecutor(min(workers, len(tasks)), multiprocessing.get_context("fork"), _adopt, (writer,)) as pool:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _adopt, (writer,)) as pool:
         yield from pool.map(_write_task, tasks)
 
 

@@ -71,7 +71,7 @@ class Prompter:
         shots = [(shot, writer.exemplar(shot)) for shot in exemplars if template.applies(shot)]
         examples = []
         for item in items:
-            others = [text for shot, text in shots if shot.id != item.id and not _same_row(shot, item)]
+            others = [text for shot, text in shots if not _alike(shot, item, template.reads_anywhere)]
             if not template.applies(item):
                 self.dropped["template does not apply"] += 1
             elif example := writer.example(item, others):
@@ -94,8 +94,9 @@ def exemplars(task: Task, shots: int, seed: int, cot: bool = False) -> list[Item
     raise FlanError(f'Task "{task.name}" has no rows to show as exemplars. {fix}')
 
 
-def _same_row(one: Item, other: Item) -> bool:
-    return one.fields == other.fields and one.options == other.options
+def _alike(one: Item, other: Item, names: Iterable[str]) -> bool:
+    """The same row, or a copy of it as far as a Template that reads these names can tell."""
+    return all(one.fields.get(name) == other.fields.get(name) for name in names) and {*one.options} == {*other.options}
 
 
 class _Draft(NamedTuple):

@@ -3,8 +3,8 @@
 import copy
 import re
 from collections.abc import Callable
-from functools import lru_cache
-from itertools import chain
+from functools import lru_cache, reduce
+from operator import iadd
 from typing import Any
 
 # A Unicode noncharacter. `literal` puts one inside text that spells a special token, and no token spans one.
@@ -12,7 +12,21 @@ _BREAK = "\ufdd0"
 # Text is cut before each space that follows a visible character, so a run of whitespace stays whole.
 _WORD = re.compile(r"\s*+\S++(?:[^\S ]\s*+\S*+)*+|\s+")
 _SPANS_WORDS = re.compile(r"[^\s\ufffd] ")
+_MOST_WORDS = 500_000
 _PROBE = "It's 1 234.5,  (or) 'so' they 'll say.\n\n- a \n b:\tc . . 12 é e\u0301 你好 ，世界 \u00a0x ?\n"
+
+
+class _Words(dict[str, tuple[int, ...]]):
+    """Each word's ids. A plain dict is quicker than an LRU cache, so when it is full it simply starts again."""
+
+    def __init__(self, encode: Callable[[str], list[int]]) -> None:
+        self._encode = encode
+
+    def __missing__(self, word: str) -> tuple[int, ...]:
+        if len(self) >= _MOST_WORDS:
+            self.clear()
+        ids = self[word] = tuple(self._encode(word))
+        return ids
 
 
 class TextTokenizer:
@@ -24,7 +38,8 @@ class TextTokenizer:
 
     def __init__(self, tokenizer: Any) -> None:
         self._encode = _plain_encode(tokenizer)
-        self._word = lru_cache(maxsize=2**19)(lambda word: tuple(self._encode(word)))
+        self._word = _Words(self._encode).__getitem__
+        self._after_word = lru_cache(maxsize=2**14)(self._after)  # the same options follow the same last words
         added = tokenizer.added_tokens_decoder.values()
         specials = {*tokenizer.all_special_tokens, *(token.content for token in added if token.special)}
         longest_first = sorted(specials, key=lambda token: (-len(token), token))
@@ -52,13 +67,14 @@ class TextTokenizer:
 
     def after(self, context: str, text: str) -> list[int]:
         """Ids that follow the context's own: those of the joined text, unless a token would straddle the join."""
-        if self.by_word:
-            context = _last_word(context)
+        return list(self._after_word(_last_word(context), text)) if self.by_word else self._after(context, text)
+
+    def _after(self, context: str, text: str) -> list[int]:
         before, together = self.ids(context), self.ids(context + text)
         return together[len(before) :] if together[: len(before)] == before else self.inside(text)
 
     def _from_words(self, text: str) -> list[int]:
-        return list(chain.from_iterable(map(self._word, _WORD.findall(text))))
+        return reduce(iadd, map(self._word, _WORD.findall(text)), [])
 
     def _keeps_words_apart(self, tokenizer: Any) -> bool:
         spaced = (index for token, index in tokenizer.get_vocab().items() if re.search("[^Ġ▁ ][Ġ▁ ]", token))
