@@ -61,9 +61,9 @@ def test_greedy_text_equals_generate_at_batch_size_one(kind, settings, shared, m
     assert len(set(expected)) > 3
 
 
-@pytest.mark.parametrize("kind", ["llama", "bloom"])
-def test_rows_stop_on_their_own(kind):
-    engine, rows = build(kind), prompts()
+@pytest.mark.parametrize("window", [None, 8], ids=["forest", "padded"])
+def test_rows_stop_on_their_own(window):
+    engine, rows = build("mistral", sliding_window=window), prompts()
     whole = [text(reference(engine, row, 30)) for row in rows]
     stops = [
         next(c for c in written[3 + index :] if c.isalpha() and c.isascii()) for index, written in enumerate(whole)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, Self
 
 import torch
+from accelerate.utils import patch_environment
 from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
 from transformers import GenerationConfig
 
@@ -41,7 +42,9 @@ class Engine:
         max_length: int = 1024,
         end_ids: Collection[int] = (),
     ) -> Self:
-        loaded = load_model(model, revision=revision, dtype=dtype, device_map=default_device())
+        # Under an FSDP launch config, transformers would give real weights to the first rank only.
+        with patch_environment(accelerate_use_fsdp="false"):
+            loaded = load_model(model, revision=revision, dtype=dtype, device_map=default_device())
         if hasattr(loaded, "peft_config"):
             from flan.engine.lora import speed_up
 

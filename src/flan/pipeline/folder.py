@@ -14,6 +14,7 @@ from flan.storage import write_text
 
 CONFIG = "config.yaml"
 _OURS = ("folds", "records", "studies", "results.json", "report.html", CONFIG)
+_WORK = ("records/*", "studies/*", "folds/*/*/checkpoint-*", "folds/*/*/flan.json")  # what would be a loss
 _LIBRARIES = ("flan-pipeline", "torch", "transformers", "peft", "datasets", "accelerate", "trl")
 # These say where things are or how fast to work, and change no result.
 _FREE = ("output_dir", "hub_mirror", "catalog", "mixture.workers")
@@ -21,22 +22,29 @@ _FREE += ("eval.concurrency", "eval.retries", "eval.request_timeout", "eval.api_
 
 
 def claim(
-    recipe: Recipe, output_dir: Path, overwrite: bool = False, revisions: dict[str, str] | None = None
+    recipe: Recipe,
+    output_dir: Path,
+    overwrite: bool = False,
+    revisions: dict[str, str] | None = None,
+    reevaluate: bool = False,
 ) -> None:
-    """Start a run in an empty folder, or resume the same run. Anything else needs `overwrite`."""
+    """Start a run, or resume the same one. `reevaluate` lets the eval settings differ; `overwrite` starts afresh."""
     if output_dir.exists() and not output_dir.is_dir():
         raise FlanError(f"{output_dir} is a file. Give --output_dir a folder.")
     if _is_run(output_dir):
-        if not overwrite:
-            return _check_same(recipe, output_dir, revisions or {})
-        for name in _OURS:
-            path = output_dir / name
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        changed = [] if overwrite else _differences(recipe, output_dir, revisions or {}, reevaluate)
+        if changed and any(any(output_dir.glob(pattern)) for pattern in _WORK):
+            raise _refusal(output_dir, changed)
+        if changed or overwrite:
+            _clear(output_dir)
     elif taken := [name for name in _OURS if (output_dir / name).exists()]:
         raise FlanError(f"{output_dir} is not a run folder, yet holds {taken[0]}. Give another --output_dir.")
-    versions = {name: version(name) for name in _LIBRARIES}
-    stored = {"format": 1, "recipe": _settings(recipe), "versions": versions, "revisions": revisions or {}}
-    return write_text(output_dir / CONFIG, yaml.safe_dump(stored, sort_keys=False, allow_unicode=True))
+    started = {"versions": {name: version(name) for name in _LIBRARIES}, "revisions": revisions or {}}
+    stored = {"format": 1, "recipe": None} | (_stored(output_dir) or started) | {"recipe": _settings(recipe)}
+    try:
+        write_text(output_dir / CONFIG, yaml.safe_dump(stored, sort_keys=False, allow_unicode=True))
+    except OSError as error:
+        raise FlanError(f"{output_dir}: cannot be written: {error}. Give another --output_dir.") from None
 
 
 def _settings(recipe: Recipe) -> dict[str, Any]:
@@ -44,22 +52,36 @@ def _settings(recipe: Recipe) -> dict[str, Any]:
 
 
 def _stored(output_dir: Path) -> Any:
-    return yaml.safe_load((output_dir / CONFIG).read_bytes())
+    try:
+        return yaml.safe_load((output_dir / CONFIG).read_bytes())
+    except (OSError, yaml.YAMLError):
+        return None
 
 
 def _is_run(output_dir: Path) -> bool:
-    return (output_dir / CONFIG).is_file() and "versions" in (_stored(output_dir) or {})
+    stored = _stored(output_dir)
+    return isinstance(stored, dict) and {"recipe", "versions", "revisions"} <= set(stored)
 
 
-def _check_same(recipe: Recipe, output_dir: Path, revisions: dict[str, str]) -> None:
+def _differences(recipe: Recipe, output_dir: Path, revisions: dict[str, str], reevaluate: bool) -> list[str]:
     changed = changes(_settings(load_recipe(output_dir / CONFIG)), _settings(recipe))
+    changed = [change for change in changed if change.partition(":")[0] not in _FREE]
     before = _stored(output_dir)["revisions"]
-    changed = [change for change in changed if change.partition(":")[0] not in _FREE] or [
-        f"{name} has changed" for name, now in revisions.items() if before.get(name, now) != now
+    return [change for change in changed if not (reevaluate and change.startswith("eval."))] + [
+        f"{name}: its weights have changed" for name, now in revisions.items() if before.get(name, now) != now
     ]
-    if changed:
-        raise FlanError(
-            f"{output_dir} holds another run:",
-            *(f"  {change}" for change in changed),
-            "Give another --output_dir, or --overwrite to replace it.",
-        )
+
+
+def _refusal(output_dir: Path, changed: list[str]) -> FlanError:
+    fixes = "Give another --output_dir, or --overwrite to replace it."
+    if (output_dir / "folds").is_dir() and all(change.startswith("eval.") for change in changed):
+        fixes += " `flan run --reevaluate` keeps its tuned models and replaces only their scores."
+    return FlanError(f"{output_dir} holds another run:", *(f"  {change}" for change in changed), fixes)
+
+
+def _clear(output_dir: Path) -> None:
+    for name in _OURS:
+        if (output_dir / name).is_dir():
+            shutil.rmtree(output_dir / name)
+        else:
+            (output_dir / name).unlink(missing_ok=True)

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test test-slow lint
+
+demo: $(INSTALLED)
+	$(BIN)/flan run quickstart
+
+test: $(INSTALLED)-dev
+	$(BIN)/pytest -q -m "not slow"
+
+test-slow: $(INSTALLED)-all
+	$(BIN)/pytest -q -m slow
+
+lint: $(INSTALLED)-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# The torch release that the tests run on. `make demo TORCH=torch` takes the newest.
+TORCH ?= torch==2.13.0
+
+$(INSTALLED): pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q "$(TORCH)" -e .
+	touch $@
+
+$(INSTALLED)-dev: $(INSTALLED)
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+$(INSTALLED)-all: $(INSTALLED)-dev
+	$(BIN)/pip install -q -e ".[deepspeed,qlora,mauve,tensorboard,bench]"
+	touch $@

@@ -1,0 +1,101 @@
+"""A whole recipe: mix, tune one model per fold, evaluate and report."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from flan.catalog.catalog import Catalog, catalog_for
+from flan.catalog.check import check_tasks
+from flan.config.recipe import Recipe
+from flan.data.shares import candidates
+from flan.errors import FlanError, suggest
+from flan.evaluation import plan
+from flan.evaluation.lineup import fold_tasks
+from flan.models import fingerprint
+from flan.pipeline.fold import Fold
+from flan.pipeline.folder import CONFIG, claim
+from flan.pipeline.processes import find_launch, job_environments, run_jobs
+from flan.report.build import build_report
+
+
+def run_recipe(
+    recipe: Recipe,
+    output_dir: Path,
+    *,
+    folds: Sequence[str] = (),
+    launch: str | Path | None = None,
+    jobs: int = 1,
+    overwrite: bool = False,
+    reevaluate: bool = False,
+) -> dict[str, Any]:
+    """Returns what results.json holds. `folds` picks some of the recipe's; the report covers all that have been run."""
+    catalog, config = catalog_for(recipe), find_launch(launch) if launch else None
+    names = _chosen(recipe, folds, overwrite)
+    check_recipe(recipe, catalog, names)
+    environments = job_environments(min(jobs, len(names))) if jobs > 1 else []
+    claim(recipe, output_dir, overwrite, {recipe.model: fingerprint(recipe.model, recipe.revision)}, reevaluate)
+    work = [Fold(name, recipe, catalog, output_dir, config) for name in names]
+    for fold in work:  # a row that breaks the last fold's Mixture should show before the first fold trains
+        fold.mix()
+    if environments:
+        command = ["run", output_dir / CONFIG, "--output_dir", output_dir, *(["--launch", config] if config else [])]
+        run_jobs({name: [*command, "--fold", name] for name in names}, environments)
+    else:
+        for fold in work:
+            fold.tune_and_score()
+    with FileLock(output_dir / ".report.lock"):
+        return build_report(output_dir)
+
+
+def default_folder(source: Path) -> Path:
+    """Named for the recipe; a run's own config.yaml resumes that run.
+
+    >>> default_folder(Path("recipes/mine.yaml")).as_posix()
+    'runs/mine'
+    """
+    return source.parent if source.name == CONFIG and (source.parent / "folds").is_dir() else Path("runs", source.stem)
+
+
+def check_recipe(recipe: Recipe, catalog: Catalog, folds: Sequence[str]) -> None:
+    """Raise together all the mistakes that show without weights."""
+    problems: list[str] = []
+
+    def attempt(check: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return check(*arguments)
+        except FlanError as error:
+            problems.extend(error.problems)
+            return []
+
+    if recipe.eval.server:
+        problems.append("eval.server: a run scores the models that it tunes. Score a server with `flan eval`.")
+    used = {}
+    for fold in folds:
+        scored = attempt(fold_tasks, recipe, catalog, fold)
+        used |= {task.name: task for task in [*attempt(candidates, recipe, catalog, fold), *scored]}
+        if scored:
+            attempt(plan.check, recipe, catalog, scored)
+    attempt(check_tasks, list(used.values()))
+    attempt(_check_training, recipe)
+    if problems:
+        raise FlanError(*dict.fromkeys(problems))
+
+
+def _check_training(recipe: Recipe) -> None:
+    from flan.training.arguments import check_train
+
+    check_train(recipe)
+    if recipe.rlhf:
+        from flan.training.rlhf import check_rlhf
+
+        check_rlhf(recipe)
+
+
+def _chosen(recipe: Recipe, folds: Sequence[str], overwrite: bool) -> list[str]:
+    if unknown := [fold for fold in folds if fold not in recipe.folds]:
+        raise FlanError(f'--fold: the recipe does not hold out "{unknown[0]}". {suggest(unknown[0], recipe.folds)}')
+    if folds and overwrite:
+        raise FlanError("--overwrite replaces the whole run, other folds included. Give it without --fold.")
+    return list(dict.fromkeys(folds or recipe.folds))
