@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -21,7 +21,7 @@ from flan.evaluation.plan import Candidate, Plan, count_choices, make_plans
 from flan.evaluation.ranks import rank
 from flan.evaluation.records import NOTES, Record, model_folder, write_file
 from flan.evaluation.statistics import choose
-from flan.evaluation.subject import Subject
+from flan.evaluation.subject import Query, Subject
 from flan.storage import digest, write_json
 
 
@@ -68,7 +68,8 @@ class _Evaluation:
         settings = self.recipe.model_dump(include={"eval", "seed", "chat", "max_length"})
         shown = [*plan.items, *plan.dev, *(shot for shots in plan.exemplars.values() for shot in shots)]
         rows = [(item.id, plan.task.texts(item), item.options, item.answers, item.rationale) for item in shown]
-        stamp = digest(self.subject.weights, settings, plan.task.cluster, plan.task.metric, plan.candidates, rows)
+        templates = [asdict(candidate) for candidate in plan.candidates]
+        stamp = digest(self.subject.weights, settings, plan.task.cluster, plan.task.metric, templates, rows)
         return f"{quote(plan.task.name, safe='')}.{plan.mode}.{stamp[:12]}.jsonl"
 
     def _carry_out(self, protocol: Protocol) -> list[Record]:
@@ -95,7 +96,7 @@ class _Evaluation:
         records = []
         for group in groups:
             asked = self._questions(protocol, group, splits)
-            by_item = defaultdict(list)
+            by_item: dict[tuple[str, str], list[Query]] = defaultdict(list)
             for split, question in asked:
                 by_item[split, question.item.id].extend(question.queries.values())
             self.subject.ask(list(by_item.values()), journal, lambda share: self.progress.advance(bar, share))
@@ -117,11 +118,14 @@ class _Evaluation:
                 questions, dropped = protocol.questions(candidate, seed, items)
                 asked += [(split, question) for question in questions]
                 for reason, count in dropped.items():
-                    self._note(protocol.plan, f"{candidate.name}: {count} of {len(items)} {split} rows left out: {reason}")
+                    self._note(
+                        protocol.plan, f"{candidate.name}: {count} of {len(items)} {split} rows left out: {reason}"
+                    )
         return asked
 
     def _record(self, protocol: Protocol, split: str, question: Question, answers: Mapping[str, Any]) -> Record:
-        task, item, example, provenance = protocol.plan.task, question.item, question.example, self.subject.provenance
+        task, provenance = protocol.plan.task, self.subject.provenance
+        item, template, example = question.item, question.candidate.template, question.example
         said = {rule: answers[query.key] for rule, query in question.queries.items()}
         samples = said.get("generate", [])  # each holds (text, cut off) for every Turn
         logprobs = {rule: [value for value, _ in each] for rule, each in said.items() if rule != "generate"}
@@ -134,7 +138,7 @@ class _Evaluation:
             task=task.name,
             generated=task.generated,
             template=question.candidate.name,
-            kind=question.candidate.template.kind,
+            kind=template.kind,
             mode=protocol.plan.mode,
             split=split,
             seed=question.seed,
@@ -150,7 +154,7 @@ class _Evaluation:
             outputs=[turns[-1][0] for turns in samples],
             rationales=[turns[0][0] for turns in samples if len(turns) > 1],
             cut_off=any(cut_off for turns in samples for _, cut_off in turns),
-            predictions={rule: pick(rule, each, example, question.candidate.partial) for rule, each in said.items()},
+            predictions={rule: pick(rule, each, example, template.partial) for rule, each in said.items()},
         )
         return judged(record, task.metric, protocol.metric)
 

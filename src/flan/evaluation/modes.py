@@ -54,7 +54,7 @@ class Protocol:
         wanted = self.wanted_rules(candidate)
         if wanted == ["generate"] or self.subject.ranks:
             return wanted
-        return [] if candidate.partial else ["generate"]
+        return [] if candidate.template.partial else ["generate"]
 
     def questions(self, candidate: Candidate, seed: int, items: Sequence[Item]) -> tuple[list[Question], Counter[str]]:
         """One for each item that can be put under every rule, and why the others cannot."""

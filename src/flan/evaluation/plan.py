@@ -25,7 +25,6 @@ class Candidate:
     template: Template
     show_options: bool
     has_options: bool
-    partial: bool  # each option has its own prompt, and the same text is scored after all of them
 
     @property
     def name(self) -> str:
@@ -33,7 +32,7 @@ class Candidate:
 
     def rules(self, config: EvalConfig) -> list[str]:
         """Partial scoring has no one prompt to continue, or to score given an option."""
-        return [rule for rule in config.rules if not self.partial or rule in ("sum", "per-char")]
+        return [rule for rule in config.rules if not self.template.partial or rule in ("sum", "per-char")]
 
 
 @dataclass(frozen=True)
@@ -129,12 +128,13 @@ def _variants(template: Template, items: Sequence[Item], options: str) -> list[C
     first, *_ = [template.render(item) for item in rows]  # rendering them all shows mistakes now
     lists_options = first.prompt != template.render(rows[0], show_options=False).prompt
     ways = {"shown": [True], "hidden": [False], "both": [True, False]}[options if lists_options else "shown"]
-    return [Candidate(template, shown, bool(first.options), bool(first.option_prompts)) for shown in ways]
+    return [Candidate(template, shown, bool(first.options)) for shown in ways]
 
 
 def _for_mode(candidates: Sequence[Candidate], mode: str, config: EvalConfig) -> list[Candidate]:
+    usable = [each for each in candidates if not each.template.partial or (mode in DIRECT and each.rules(config))]
+
     def of_kind(kind: str, most: int | None) -> list[Candidate]:
-        usable = [each for each in candidates if not each.partial or (mode in DIRECT and each.rules(config))]
         names = list(dict.fromkeys(each.template.name for each in usable if each.template.kind == kind))[:most]
         return [each for each in usable if each.template.name in names]
 
