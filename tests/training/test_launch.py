@@ -7,6 +7,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,7 +18,10 @@ from transformers import AutoModelForCausalLM
 from tuning import assert_same_run, logged, weights
 
 from flan.cli.main import main
+from flan.config.loading import load_recipe
+from flan.errors import FlanError
 from flan.storage import BUILTIN
+from flan.training.arguments import _align_deepspeed, build_arguments
 
 CONFIGS = BUILTIN / "train/accelerate"
 # With one Example a pack, steps of 3 and 5 Examples and the 9 validation rows all leave a rank with filler.
@@ -60,6 +64,17 @@ def launch(config, runs):
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
 def test_accelerate_reads_each_launch_config(path):
     assert load_config_from_file(str(path)).mixed_precision == "no"
+
+
+def test_accumulation_in_a_deepspeed_config_is_refused_and_clipping_follows_the_recipe(tmp_path):
+    args = build_arguments(load_recipe(), tmp_path, {"max_grad_norm": 0.5})
+    config = {"zero_optimization": {"stage": 3}, "gradient_accumulation_steps": 2}
+    args.deepspeed_plugin = SimpleNamespace(deepspeed_config=config)
+    with pytest.raises(FlanError, match="sets gradient_accumulation_steps to 2"):
+        _align_deepspeed(args)
+    del config["gradient_accumulation_steps"]
+    _align_deepspeed(args)
+    assert (config["gradient_accumulation_steps"], config["gradient_clipping"]) == (1, 0.5)
 
 
 @pytest.mark.slow

@@ -107,6 +107,12 @@ def test_a_validation_row_is_in_no_training_example(mixing, tiny_model, tmp_path
     assert len(checked) == 8 and not trained & checked
 
 
+def test_a_short_run_keeps_out_fewer_validation_rows(tiny_model, tmp_path):
+    data = tuning.write(tmp_path / "rows.jsonl", tuning.rows(400))
+    assert "8 of them kept out" in dry_run(recipe(tiny_model), data)
+    assert " 0 of them kept out" in dry_run(recipe(tiny_model, max_steps=2), data)
+
+
 def test_without_data_the_fold_is_mixed_and_the_model_remembers_it(mixing, tmp_path):
     train_sft(mixing(hold_out=["odd"]), tmp_path / "out")
     remembered = Provenance.load(tmp_path / "out")

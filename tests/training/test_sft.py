@@ -32,7 +32,7 @@ def test_the_command_gives_a_pinned_loss_curve_and_an_ordinary_adapter(cli, tiny
     code, stdout, stderr = cli("train", "--model", tiny_model, "--data", data, "--output_dir", out, *flags)
     assert (code, stdout) == (0, f"{out}\n")
     assert all(text in stderr for text in ("tokens/s", "50.0%", "</s>⟧"))
-    assert logged(out) == pytest.approx([0], abs=2e-3)
+    assert logged(out) == pytest.approx([6.2348, 6.1979, 6.1539, 6.1248, 6.0871, 6.0917], abs=1e-3)
     tuned = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tiny_model), out)
     assert all(weight.any() for name, weight in tuned.named_parameters() if "lora_B" in name)
     assert Provenance.load(out).tasks == {"left": "sentiment", "right": "nli"}

@@ -8,11 +8,13 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors import safe_open
 from torch import nn
 from transformers import BitsAndBytesConfig, set_seed
+from transformers.integrations import is_deepspeed_zero3_enabled
 
 from flan.config.recipe import Recipe
 from flan.config.train import TrainConfig
 from flan.engine.loading import load_model
 from flan.errors import FlanError, suggest
+from flan.models import locate
 from flan.training.distributed import launched_with, say
 
 
@@ -41,6 +43,10 @@ def keep_trainable(model: nn.Module) -> None:
 def load_tunable(recipe: Recipe, args: Any, dtype: torch.dtype) -> nn.Module:
     """The recipe's model with the weights to tune unfrozen. An adapter is tuned further, or merged for full tuning."""
     train = recipe.train
+    if not train.lora_r and is_deepspeed_zero3_enabled() and locate(recipe.model, recipe.revision).adapter:
+        raise FlanError(
+            f"{recipe.model}: ZeRO-3 cannot merge an adapter for full tuning. Run `flan export` on it first."
+        )
     # Small updates vanish in 16-bit weights, so whatever is tuned has an fp32 copy: DeepSpeed keeps its own.
     stored = dtype if train.lora_r or args.deepspeed_plugin else torch.float32
     extra = {"quantization_config": four_bit(dtype)} if train.qlora else {}

@@ -184,6 +184,8 @@ def _precision(recipe: Recipe, settings: Mapping[str, Any], sharded: bool) -> di
 
 def _align_deepspeed(args: Any) -> None:
     """The recipe is the one source of truth for what a DeepSpeed config could also say."""
+    if args.optim == "adafactor":
+        raise FlanError("optim: Adafactor works on whole matrices, which ZeRO flattens. Use AdamW, or launch with DDP.")
     config = args.deepspeed_plugin.deepspeed_config
     wanted = {
         "train_micro_batch_size_per_gpu": args.per_device_train_batch_size,

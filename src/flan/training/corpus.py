@@ -68,7 +68,7 @@ class Corpus:
         """Changes with the rows, their order, the tokenizer and the length limit."""
         content = hashlib.sha256(self.lengths.tobytes() + self.target_lengths.tobytes())
         for ids in self._all_ids():
-            content.update(ids)
+            content.update(ids.data)
         return f"{len(self)} examples with checksum {content.hexdigest()[:16]}"
 
     def _all_ids(self) -> Iterable[np.ndarray]:
@@ -76,14 +76,17 @@ class Corpus:
             for chunk in self.table[name].chunks:
                 yield pc.list_flatten(chunk, recursive=True).to_numpy()
 
-    def split(self, rows_per_task: int | None, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Training and validation Examples. All Examples made from one row fall on the same side."""
+    def split(self, rows_per_task: int | None, seed: int, epochs: float = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Training and validation Examples. All Examples made from one row fall on the same side.
+
+        By default a run of less than an epoch keeps out fewer, so that validation never outweighs training.
+        """
         tasks, items = (_codes(self.table[name]) for name in ("task", "item"))
         kept_out = np.zeros(len(self), dtype=bool)
         for task in np.unique(tasks):
             members = np.flatnonzero(tasks == task)
             rows = np.unique(items[members])
-            default = min(_VALIDATION_ROWS, int(_VALIDATION_SHARE * len(rows)))
+            default = min(_VALIDATION_ROWS, int(_VALIDATION_SHARE * min(epochs, 1) * len(rows)))
             count = default if rows_per_task is None else min(rows_per_task, len(rows) // 2)
             chosen = np.random.default_rng([seed, task]).choice(rows, count, replace=False)
             kept_out[members] = np.isin(items[members], chosen)

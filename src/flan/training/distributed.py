@@ -23,6 +23,7 @@ def cpu_arguments(deepspeed: bool) -> dict[str, Any]:
     """TrainingArguments for CPU ranks. Left alone, accelerate would run each one as if it were the only one."""
     if launched_with("FSDP"):
         raise FlanError("FSDP needs GPUs, and this run has none. Launch with the DDP or a ZeRO config.")
+    os.environ.setdefault("DS_ACCELERATOR", "cpu")  # accelerate imports any DeepSpeed it finds, which warns on stdout
     if not deepspeed:
         return {"use_cpu": True}
     # accelerate drops DeepSpeed when told to use the CPU, unless its state is already set up.

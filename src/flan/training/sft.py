@@ -89,9 +89,11 @@ def plan_sft(recipe: Recipe, encoder: Encoder, data: Path | str) -> Plan:
     summary = read_summary(Path(data)) or {}
     clusters = held_out(single_fold(recipe)) or summary.get("held_out", [])
     tasks = checked_tasks(recipe, dict(list(corpus.task_sizes())), clusters, data)
-    rows, validation = corpus.split(train.validation_rows, recipe.seed)
+    max_steps = check_train(recipe).get("max_steps", -1)
+    epochs = max_steps * train.tokens_per_step / corpus.lengths.sum() if max_steps > 0 else train.num_train_epochs
+    rows, validation = corpus.split(train.validation_rows, recipe.seed, epochs)
     steps = Steps(rows, corpus.lengths, corpus.groups, train.tokens_per_step, recipe.seed)
-    count = steps.count(train.num_train_epochs, check_train(recipe).get("max_steps", -1))
+    count = steps.count(train.num_train_epochs, max_steps)
     return Plan(encoder, corpus, validation, steps, count, tasks, clusters, notes)
 
 

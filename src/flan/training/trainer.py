@@ -98,7 +98,7 @@ class PackTrainer(Durable):
         metrics |= {f"eval_loss/{task}": loss / n for task, loss, n in zip(tasks, losses, counts, strict=True) if task}
         self._last_log = self._last_log[0] + time.monotonic() - started, self._last_log[1]  # not training time
         self.log(dict(metrics))
-        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
 
     @torch.no_grad()
