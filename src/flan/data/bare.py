@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from flan.catalog.items import texts_in
 from flan.catalog.tasks import Item, Task
-from flan.catalog.templates import OPTION_NAMES, Rendered, Template
+from flan.catalog.templates import Rendered
 
 _TAG = re.compile(r"\{[{%].*?[}%]\}", re.DOTALL)
 
@@ -20,7 +20,8 @@ class BareTemplate:
         self._label = f"[{task.cluster}: {task.name}] " if named else ""
         # Other Templates may read the answer, or the same text cut up another way.
         model = min(task.templates, key=lambda t: (t.kind == "inverted", t.partial, t.kind != "plain"))
-        self.reads_anywhere = input_names(task, [model])
+        in_order = dict.fromkeys(re.findall(r"\w+", " ".join(_TAG.findall(model.sources["body"]))))
+        self.reads_anywhere = [name for name in in_order if name in model.reads and name in task._prompt_names]
 
     def applies(self, item: Item) -> bool:
         return True
@@ -29,15 +30,6 @@ class BareTemplate:
         text = "\n".join(inputs(item, self.reads_anywhere) or item.options)
         options = item.options if order is None else tuple(item.options[index] for index in order)
         return Rendered(self._label + text.strip(), item.answers[0], item.answers, options, ())
-
-
-def input_names(task: Task, templates: Sequence[Template]) -> list[str]:
-    """The fields that vary from row to row and that these Templates show, in their order of appearance."""
-    names = frozenset().union(*(template.reads for template in templates)) - task.rules.constants
-    if "options" in task.spec or "labels" in task.spec:
-        names -= OPTION_NAMES
-    tags = " ".join(tag for template in templates for tag in _TAG.findall(template.sources["body"]))
-    return [name for name in dict.fromkeys([*re.findall(r"\w+", tags), *sorted(names)]) if name in names]
 
 
 def inputs(item: Item, names: Iterable[str]) -> list[str]:

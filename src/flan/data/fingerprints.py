@@ -43,7 +43,7 @@ def key(*texts: list[bytes]) -> int:
 
 def grams(text: list[bytes]) -> Hashes:
     """A hash for each run of N words, in order. The text must have at least N."""
-    return np.correlate(np.fromiter(map(crc32, text), np.uint64, len(text)), _POWERS)
+    return np.correlate(np.fromiter(map(crc32, text), np.uint64, len(text)), _POWERS).view(np.uint64)
 
 
 def hashes(keys: Iterable[int]) -> Hashes:

@@ -9,7 +9,7 @@ from flan.catalog.hub import HubSource
 from flan.catalog.sources import MissingData
 from flan.catalog.tasks import Item, Task
 from flan.config.recipe import Recipe, held_out
-from flan.data.fingerprints import N, among, hashes
+from flan.data.fingerprints import Hashes, N, among, hashes
 from flan.data.signature import Signature
 
 _STOCK_SHARE, _STOCK_ROWS = 0.1, 4  # wording in more than both of these, of a Task's scored rows, is boilerplate
@@ -22,7 +22,8 @@ class _Scored:
 
     def __init__(self, task: Task, items: Iterable[Item], trained: bool) -> None:
         self.wholes: set[int] = set()
-        marks, passages = [], []
+        marks: list[Hashes] = []
+        passages: list[Hashes] = []
         for item in items:
             row = Signature.of(task, item)
             self.wholes.add(row.whole)

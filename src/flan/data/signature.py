@@ -3,12 +3,11 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 import numpy as np
 
 from flan.catalog.tasks import Item, Task
-from flan.data.bare import input_names, inputs
+from flan.data.bare import inputs
 from flan.data.fingerprints import Hashes, N, grams, hashes, key, words
 
 # In words. A shorter field may be a label or a name, and a shorter answer a title.
@@ -35,7 +34,7 @@ class Signature:
 
     @classmethod
     def of(cls, task: Task, item: Item) -> "Signature":
-        return cls(inputs(item, _names(task)), item.options, item.answers)
+        return cls(inputs(item, task._prompt_names), item.options, item.answers)
 
     def marks(self) -> Hashes:
         """What is stored for a scored row."""
@@ -49,11 +48,6 @@ class Signature:
         """N-grams that match only where the short fields and options are equal, and the length is in the same step."""
         step = int(math.log(len(passage) + N, 1.1)) + longer
         return passage ^ np.uint64(key(*self._rest) ^ step)
-
-
-@lru_cache(maxsize=1)
-def _names(task: Task) -> list[str]:
-    return input_names(task, [template for template in task.templates if template.kind != "inverted"])
 
 
 def _main_parts(text: str, separator: re.Pattern[str], shortest: int) -> list[list[bytes]]:
