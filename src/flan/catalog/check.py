@@ -1,8 +1,10 @@
 """Render every Template on real rows, and report everything that is wrong at once."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from flan.catalog.hub import HubSource
 from flan.catalog.items import Item
@@ -13,6 +15,8 @@ from flan.errors import FlanError
 
 ROWS = 50
 _WHOLE_FILE = 20_000  # rows; one stray label in a user's file should not wait to be drawn
+_CAUSES = 10
+_SINGLE_BRACES = re.compile(r"(?<!\{)\{ *(\w+) *\}(?!\})")
 
 
 @dataclass
@@ -39,10 +43,10 @@ def all_problems(results: Iterable[Checked]) -> list[str]:
 
 def check_task(task: Task, rows: int = ROWS, splits: Sequence[str] = SPLITS, download: bool = True) -> Checked:
     result = Checked(task)
+    templates, result.problems = task.load_templates()
+    result.problems += _template_problems(task, templates)
     try:
         _ = task.rules  # compiles them
-        templates, result.problems = task.load_templates()
-        result.problems += _template_problems(task, templates)
         if ":" in task.metric:
             _ = task.max_new_tokens  # imports the user's metric
     except FlanError as error:
@@ -61,23 +65,32 @@ def check_task(task: Task, rows: int = ROWS, splits: Sequence[str] = SPLITS, dow
 def _check_split(result: Checked, templates: Sequence[Template], split: str, rows: int) -> None:
     task = result.task
     local = isinstance(task.source, FileSource) and not task.builtin
+    count = max(rows, _WHOLE_FILE) if local else rows
     try:
-        items = task.items(split, max(rows, _WHOLE_FILE) if local else rows)
+        read = list(islice(task.read(split, count), count))
     except FlanError as error:
         if isinstance(error, MissingData) and (not local or "manual" in task.spec["source"]):
             result.not_checked = result.not_checked or str(error).removeprefix(f"{task.where}: ")
         else:
             result.problems += error.problems
         return
-    if not items:
+    if not read:
         left_out = "".join(f" {count} are {reason}." for reason, count in task.dropped.items())
         result.problems.append(f"{task.where}: {task.source.describe(split)} has no usable rows.{left_out}")
-    first_split = not result.rows
+    result.problems += _row_problems([error for error in read if isinstance(error, FlanError)])
+    items = _sample([item for item in read if isinstance(item, Item)], rows)
     result.rows += len(items[:rows])
     result.dropped += task.dropped
     for template in templates:
-        if first_split or not any(problem.startswith(str(template.path)) for problem in result.problems):
-            result.problems += _render_problems(template, _sample(items, rows))
+        if not any(problem.startswith(str(template.path)) for problem in result.problems):
+            result.problems += _render_problems(template, items)
+
+
+def _row_problems(errors: list[FlanError]) -> list[str]:
+    """One row for each of the first few causes."""
+    causes = {str(error).rpartition(" (row ")[0]: str(error) for error in errors}
+    shown = list(causes.values())[:_CAUSES]
+    return [*shown[:-1], f"{shown[-1]} In all, {len(errors)} rows are faulty."] if len(errors) > len(shown) else shown
 
 
 def _sample(items: list[Item], rows: int) -> list[Item]:
@@ -86,6 +99,9 @@ def _sample(items: list[Item], rows: int) -> list[Item]:
 
 
 def _render_problems(template: Template, items: list[Item]) -> list[str]:
+    for name in _SINGLE_BRACES.findall(template.sources["body"]):
+        if items and name in items[0].fields:
+            return [f"{template.path}: {{{name}}} is printed as it stands. Write {{{{ {name} }}}}, in double braces."]
     try:
         for item in filter(template.applies, items):
             for show_options in (True, False) if item.options else (True,):

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from flan.catalog.hub import SPLIT, HubSource
-from flan.catalog.sources import SPLITS, FileSource, GeneratorSource, Source
 from flan.catalog.shapes import is_text_map, is_texts, unknown_keys
+from flan.catalog.sources import SPLITS, FileSource, GeneratorSource, Source
 from flan.errors import FlanError, suggest
 
 Shape = tuple[Callable[[Any], object], str]

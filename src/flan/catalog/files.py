@@ -1,16 +1,21 @@
 """The one place that reads a user's data file."""
 
 import json
+import re
 import zlib
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from flan.catalog.items import field_name
-from flan.catalog.tables import delimited_lines, open_text, sheet_lines, table_rows
+from flan.catalog.tables import delimited_lines, open_text, table_rows
+from flan.catalog.workbooks import sheet_lines
 from flan.errors import FlanError
 
 Row = dict[str, Any]
+
+MAX_JSON_CHARACTERS = 500_000_000  # one JSON list is read whole; JSON Lines has no such limit
+_SAMPLE = 1_000_000
 
 
 def file_kind(path: Path) -> str:
@@ -66,15 +71,12 @@ def _scan(path: Path, columns: Sequence[str], expect: Collection[str], only: Con
             return table_rows(delimited_lines(path, kind == ".tsv", columns, expect), path, columns, expect)
         case ".xlsx" | ".xlsm":
             return table_rows(sheet_lines(path, expect), path, columns, expect)
-        case ".jsonl" | ".ndjson":
-            return _json_lines(path, only)
-        case ".json":
-            return _json(path)
+        case ".json" | ".jsonl" | ".ndjson":
+            return _json_lines(path, only) if _has_a_row_per_line(path, kind) else _json(path)
         case ".parquet":
-            from flan.catalog.parquet import ParquetRows
+            from flan.catalog.parquet import scan_parquet
 
-            rows = ParquetRows([path])
-            return iter(rows.take(range(len(rows))))
+            return scan_parquet(path)
     raise FlanError(f"{path}: is not a kind of file flan reads. Use .csv, .tsv, .json, .jsonl, .parquet or .xlsx.")
 
 
@@ -85,7 +87,15 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> Row:
     return content
 
 
+_STRICT = "JSON allows no comments, and no comma before ] or }."
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=lambda _: None)  # pandas writes NaN
+
+
+def _has_a_row_per_line(path: Path, kind: str) -> bool:
+    """`datasets` and pandas write JSON Lines under the name .json too."""
+    with open_text(path) as file:
+        start = file.read(_SAMPLE).lstrip()
+    return not start.startswith("[") if kind != ".json" else bool(re.match(r"\{.*\}\s*\n\s*\{", start))
 
 
 def _json_lines(path: Path, only: Container[int] | None) -> Iterator[Row]:
@@ -101,20 +111,21 @@ def _json_lines(path: Path, only: Container[int] | None) -> Iterator[Row]:
                 cause = getattr(error, "msg", error)
                 raise FlanError(f"{path}, line {number}: is not JSON: {cause}. Put one object on each line.") from error
             if not isinstance(row, dict):
-                raise FlanError(f"{path}, line {number}: is not a JSON object. Name a file with one list *.json.")
+                raise FlanError(f"{path}, line {number}: is not a JSON object. Put one object on each line.")
             yield row
 
 
 def _json(path: Path) -> Iterator[Row]:
-    """A list of objects, bare or under one key; or JSON Lines, which `datasets` and pandas write under this name."""
+    """A list of objects, bare or under one key."""
     with open_text(path) as file:
-        text = file.read()
+        text = file.read(MAX_JSON_CHARACTERS + 1)
+    if len(text) > MAX_JSON_CHARACTERS:
+        raise FlanError(f"{path}: is over the limit of {MAX_JSON_CHARACTERS:,} characters. Save it as JSON Lines.")
     try:
         content = _DECODER.decode(text)
     except json.JSONDecodeError as error:
-        if error.msg == "Extra data" and text.lstrip().startswith("{"):
-            return _json_lines(path, None)
-        raise FlanError(f"{path}, line {error.lineno}: is not JSON: {error.msg}.") from error
+        where = f"{path}, line {error.lineno}, column {error.colno}"
+        raise FlanError(f"{where}: is not JSON: {error.msg}. {_STRICT}") from error
     except (ValueError, RecursionError) as error:
         raise FlanError(f"{path}: is not JSON: {error}.") from error
     tables = [value for value in (content.values() if isinstance(content, dict) else [content]) if _is_table(value)]

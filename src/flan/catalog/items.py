@@ -1,6 +1,7 @@
 """One row of a Task, ready for any of its Templates."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -51,9 +52,9 @@ def field_name(header: str) -> str:
     >>> field_name(" Customer Message "), field_name("E-mail")
     ('customer_message', 'e_mail')
     """
-    return re.sub(r"\W+", "_", header.casefold()).strip("_")
+    return re.sub(r"\W+", "_", label_key(header)).strip("_")
 
 
 def label_key(label: str) -> str:
-    """Labels are compared without letter case or stray spaces."""
-    return " ".join(label.casefold().split())
+    """Labels are compared without letter case, stray spaces or differences in how a letter is encoded."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())

@@ -9,6 +9,7 @@ from typing import Any
 MAX_CHARACTERS = 5_000_000  # room for a long document, which is shortened later to fit the model
 MAX_LOOP_TURNS = 200_000
 MAX_NUMBER_BITS = 4_096
+_CHARACTERS_PER_TURN = 2_000  # building long text counts as looping
 
 turns_left: ContextVar[int] = ContextVar("turns_left")
 
@@ -24,6 +25,14 @@ class OverLimit(Exception):
 def require_size(size: int) -> None:
     if size > MAX_CHARACTERS:
         raise OverLimit(f"builds more than {MAX_CHARACTERS:,} characters, which is the limit")
+    if size >= _CHARACTERS_PER_TURN:
+        _spend(size // _CHARACTERS_PER_TURN)
+
+
+def _spend(turns: int) -> None:
+    turns_left.set(left := turns_left.get() - turns)
+    if left < 0:
+        raise OverLimit(f"does more work for one row than the limit of {MAX_LOOP_TURNS:,} loop turns")
 
 
 def size_of(value: Any) -> int:
@@ -51,9 +60,7 @@ def concat(parts: Iterable[str]) -> str:
 
 def counted(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
-        turns_left.set(left := turns_left.get() - 1)
-        if left < 0:
-            raise OverLimit(f"loops more than {MAX_LOOP_TURNS:,} times for one row, which is the limit")
+        _spend(1)
         yield value
 
 

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from flan.errors import FlanError
 
+_BATCH = 4096  # rows
 _FEWEST_GROUPS = 100  # keeps each label's share of a sorted corpus within about a point
 
 
@@ -43,9 +44,9 @@ class ParquetRows:
         for file, wanted in groupby(self._wanted_groups(positions), key=lambda pair: pair[0].file):
             with _opened(file) as parquet:
                 for group, start in wanted:
-                    for batch in parquet.iter_batches(8192, row_groups=[group.number], use_threads=False):
+                    for batch in parquet.iter_batches(_BATCH, row_groups=[group.number], use_threads=False):
                         inside = _between(positions, start, start + len(batch))
-                        rows += [batch.slice(position - start, 1).to_pylist()[0] for position in inside]
+                        rows += _rows_at(batch, [position - start for position in inside])
                         start += len(batch)
         return rows
 
@@ -55,6 +56,19 @@ class ParquetRows:
             if _between(positions, start, start + group.rows):
                 yield group, start
             start += group.rows
+
+
+def scan_parquet(path: Path) -> Iterator[dict[str, Any]]:
+    with _opened(path) as parquet:
+        for batch in parquet.iter_batches(_BATCH, use_threads=False):
+            yield from batch.to_pylist()
+
+
+def _rows_at(batch: pa.RecordBatch, positions: Sequence[int]) -> list[dict[str, Any]]:
+    if 4 * len(positions) < len(batch):
+        return [batch.slice(position, 1).to_pylist()[0] for position in positions]
+    rows = batch.to_pylist()
+    return [rows[position] for position in positions]
 
 
 def _between(positions: Sequence[int], start: int, stop: int) -> Sequence[int]:

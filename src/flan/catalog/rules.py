@@ -21,19 +21,13 @@ class Rules:
         self._fields = list(spec.get("fields", {}))
         self._jinja = _compile_all(_sources(spec), where)
         listed = spec.get("options", list(self._labels.values()))
-        self.fixed_options = () if isinstance(listed, str) or "options.0" in self._jinja else _texts(listed)
-        """Empty where the options differ from row to row, or there are none."""
+        self._listed = () if isinstance(listed, str) else _texts(listed)
         self._option_keys = [key for key in self._jinja if key.startswith("options.")]
         self._filter_first = "filter" in self._jinja and self._jinja["filter"].names.isdisjoint(self._fields)
 
     @property
     def reads(self) -> frozenset[str]:
         return frozenset().union(*(jinja.names for jinja in self._jinja.values()))
-
-    @property
-    def constants(self) -> set[str]:
-        """Fields that are the same in every row, such as a noun for a shared Template."""
-        return {name for name in self._fields if not self._jinja[f"fields.{name}"].names}
 
     def item(self, id: str, row: Mapping[str, Any]) -> Item | str:
         """The row's Item, or the reason it is left out."""
@@ -65,7 +59,7 @@ class Rules:
         if self._option_keys:
             return _texts([self._run(key, values) for key in self._option_keys])
         if "options" not in self._jinja:
-            return self.fixed_options
+            return self._listed
         if not isinstance(options := self._run("options", values), list | tuple):
             raise FlanError(
                 f"`options` gave {str(options)[:80]!r}, not a list. Write [a, b], or one expression "

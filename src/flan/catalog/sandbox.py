@@ -85,7 +85,7 @@ _ENVIRONMENT.globals = dict(_GLOBALS)
 del _ENVIRONMENT.filters["random"]  # it draws on global random state; `choice` does not
 _ENVIRONMENT.filters |= FILTERS
 _ENVIRONMENT.filters = {name: limits.limited(name, function) for name, function in _ENVIRONMENT.filters.items()}
-_ENVIRONMENT.filters |= {name: jinja2.filters.do_default for name in ("default", "d")}  # these take undefined names
+_ENVIRONMENT.filters |= dict.fromkeys(("default", "d"), jinja2.filters.do_default)  # these take undefined names
 _ENVIRONMENT.filters |= {"int": _int, "_pick": _pick, "_counted": limits.counted, "_sized": limits.sized}
 
 

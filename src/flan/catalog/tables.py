@@ -1,14 +1,12 @@
-"""CSV, TSV and xlsx as people save them. Every cell comes out as text."""
+"""Tables as people save them: finding the separator and the header. Every cell comes out as text."""
 
 import csv
-import datetime
 import gzip
-import re
-import zipfile
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from statistics import median_low
 from typing import IO, Any
 
 from flan.catalog.items import field_name
@@ -17,7 +15,7 @@ from flan.errors import FlanError
 
 Line = tuple[int, list[str]]  # where a record starts, and its cells
 
-_HEAD = 50  # records searched for the header
+HEAD = 50  # records searched for the header
 _QUOTING = 'Put a cell that holds the separator, a quote or a line break in quotes, and write " inside it as "".'
 
 
@@ -29,7 +27,7 @@ def delimited_lines(path: Path, tabs: bool, columns: Sequence[str], expect: Coll
     csv.field_size_limit(MAX_CHARACTERS)
     if tabs and columns:  # the layout of FLAN's rationale files: no header and no quoting
         return _lines(path, "\t", quoted=False)
-    delimiter = max("\t,;|" if tabs else ",;\t|", key=lambda d: _fit(_head(path, d), expect))
+    delimiter = max("\t,;|" if tabs else ",;\t|", key=lambda d: fit(_head(path, d), expect))
     return _lines(path, delimiter, quoted=delimiter != "\t" or _is_quoted(path))
 
 
@@ -50,7 +48,7 @@ def _lines(path: Path, delimiter: str, quoted: bool = True, strict: bool = True)
 
 def _head(path: Path, delimiter: str) -> list[Line]:
     try:
-        return list(islice(_lines(path, delimiter, strict=False), _HEAD))
+        return list(islice(_lines(path, delimiter, strict=False), HEAD))
     except FlanError:
         return []
 
@@ -64,7 +62,7 @@ def _is_quoted(path: Path) -> bool:
         return False
 
 
-def _fit(head: list[Line], expect: Collection[str]) -> tuple[int, int, int]:
+def fit(head: list[Line], expect: Collection[str]) -> tuple[int, int, int]:
     """How well a separator fits: expected names in the header, then rows as wide as it, then that width."""
     if (start := _header_position(head, expect)) is None:
         return 0, 0, 0
@@ -86,9 +84,11 @@ def _header_position(head: list[Line], expect: Collection[str]) -> int | None:
     rows = [i for i, (_, cells) in enumerate(head) if _filled(cells)]
     if not rows:
         return None
-    best = max(rows, key=lambda i: _matches(head[i][1], expect))
-    if _matches(head[best][1], expect) > 1:
-        return best
+    return max([_below_titles(head, rows), *rows], key=lambda i: _matches(head[i][1], expect))
+
+
+def _below_titles(head: list[Line], rows: list[int]) -> int:
+    """A title is one cell, or is narrower than the row that follows it after a blank line."""
     widest = max(_filled(head[i][1]) for i in rows)
     for i, following in zip(rows, [*rows[1:], rows[-1]], strict=True):
         filled, stands_apart = _filled(head[i][1]), following > i + 1
@@ -101,16 +101,19 @@ def table_rows(
     lines: Iterator[Line], path: Path, columns: Sequence[str], expect: Collection[str]
 ) -> Iterator[dict[str, Any]]:
     """Rows under the header, or under `columns` where the file has none. Blank rows are not rows."""
-    head = list(islice(lines, _HEAD))
+    head = list(islice(lines, HEAD))
     start = -1 if columns else _header_position(head, expect)
     if start is None:
         return
     names = list(columns) or _names(head[start], path)
+    # A row wider than the rest has a stray separator, even if the cell that this pushes out is empty.
+    widths = [len(cells) for _, cells in head[max(start, 0) :] if _filled(cells)]
+    widest = max(widths[0], median_low(widths[1:] or widths)) if widths else 0
     for number, cells in chain(head[start + 1 :], lines):
         cells = [cell.strip() for cell in cells]
         if not any(cells) or cells == names:  # files joined end to end repeat their header
             continue
-        if len(cells) < len(names) or any(cells[len(names) :]):
+        if not len(names) <= len(cells) <= widest or any(cells[len(names) :]):
             raise FlanError(
                 f"{path}, line {number}: has {len(cells)} cells, and there are {len(names)} columns "
                 f"({', '.join(names)}). {_QUOTING}"
@@ -126,44 +129,3 @@ def _names(header: Line, path: Path) -> list[str]:
     if count > 1:
         raise FlanError(f'{path}, line {number}: the header has two columns called "{name}". Rename one.')
     return names
-
-
-def sheet_lines(path: Path, expect: Collection[str]) -> Iterator[Line]:
-    """The workbook's table: its only sheet with rows, or the one whose header has the expected names."""
-    import openpyxl
-
-    try:
-        book = openpyxl.load_workbook(path, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
-        raise FlanError(f"{path}: is not an xlsx workbook ({error}). Save it again as .xlsx or CSV.") from error
-    sheets = {sheet.title: _sheet_lines(sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
-    ranks = {title: _sheet_rank(lines, expect) for title, lines in sheets.items()}
-    best = [title for title in ranks if ranks[title] == max(ranks.values())]
-    if len(best) > 1 and ranks[best[0]][1]:
-        raise FlanError(f"{path}: the sheets {', '.join(best)} each hold a table. Save the one to read by itself.")
-    return iter(sheets[best[0]] if best else [])
-
-
-def _sheet_rank(lines: list[Line], expect: Collection[str]) -> tuple[int, bool]:
-    matches, alike, _ = _fit(lines[:_HEAD], expect)
-    return matches, alike > 1
-
-
-def _sheet_lines(sheet: Any) -> list[Line]:
-    rows: Iterable[Any] = sheet.iter_rows(min_col=sheet.min_column)
-    lines = [(number, [_cell_text(cell) for cell in row]) for number, row in enumerate(rows, 1)]
-    for merged in sheet.merged_cells.ranges:  # a label merged down a column belongs to each of its rows
-        column = merged.min_col - sheet.min_column
-        for _, cells in lines[merged.min_row : merged.max_row]:
-            cells[column] = lines[merged.min_row - 1][1][column]
-    return lines
-
-
-def _cell_text(cell: Any) -> str:
-    value = cell.value
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        width = len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0  # 7 shown as 007
-        return f"{value:.15g}".zfill(width) if isinstance(value, float) else str(value).zfill(width)
-    return "" if value is None else str(value).replace("_x000D_", "").replace("\r\n", "\n")

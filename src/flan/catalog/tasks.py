@@ -1,8 +1,7 @@
 """A Task supplies Items: a seeded sample of its rows, and the Templates that word them."""
 
-import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flan.catalog.items import Item, texts_in
+from flan.catalog.sampling import in_order, shuffled
 from flan.catalog.sources import SPLITS, FileSource, GeneratorSource, ListRows, MissingData, Rows, Source
 from flan.catalog.templates import OPTION_NAMES, Template, load_template
 from flan.errors import FlanError, suggest
@@ -96,16 +96,18 @@ class Task:
         return tuple(templates), problems
 
     def _usable(self, template: Template) -> Template:
-        if (
-            template.reads <= OPTION_NAMES
-            and "options" not in template.sources
-            and (self.rules.fixed_options or "options" not in self.spec)
-        ):
+        options_vary = template.partial or "options" in template.sources or "{{" in str(self.spec.get("options"))
+        if template.reads <= self._constants | (frozenset() if options_vary else OPTION_NAMES):
             raise FlanError(
                 f'{template.path}: reads no field of Task "{self.name}", so every row would get one prompt. '
                 "Write a field as {{ name }}, in double braces."
             )
         return template
+
+    @property
+    def _constants(self) -> set[str]:
+        """Fields that are the same in every row, such as a noun for a shared Template."""
+        return {name for name, source in self.spec.get("fields", {}).items() if "{" not in source}
 
     def texts(self, item: Item) -> dict[str, str]:
         """The text that this Task's prompts take from a row. `Item.with_text` takes these names."""
@@ -115,7 +117,7 @@ class Task:
     @cached_property
     def _prompt_names(self) -> list[str]:
         asking = [template for template in self.templates if template.kind != "inverted"] or self.templates
-        names = set().union(*(template.reads for template in asking)) - self.rules.constants
+        names = set().union(*(template.reads for template in asking)) - self._constants
         return sorted(names - OPTION_NAMES if "options" in self.spec or "labels" in self.spec else names)
 
     @cached_property
@@ -146,21 +148,32 @@ class Task:
         `avoid` holds ids to pass over. A Task with only an eval split takes its dev rows from the far end of that
         split's order, under the same ids, so pass the ids of the scored rows to get only what is left over.
         """
+        items = []
+        for item in islice(self.read(split, limit, seed, avoid), limit):
+            if isinstance(item, FlanError):
+                raise item
+            items.append(item)
+        return items
+
+    def read(
+        self, split: str, expected: int | None, seed: int = 0, avoid: Collection[str] = ()
+    ) -> Iterator[Item | FlanError]:
+        """The rows behind `items`, with a faulty row's error in its place. `expected` sizes the first read."""
         origin, rows = self._open(split)
         # Two splits that read the same rows share ids, so that an overlap can be seen.
         prefix = next(name for name in SPLITS if self.source.splits.get(name) == self.source.splits[origin])
         order = (p for p in self._order(split, origin, len(rows), seed) if f"{prefix}:{p + 1}" not in avoid)
         self.dropped.clear()
-        made = (self._item(f"{prefix}:{p + 1}", row, origin) for p, row in _read(rows, order, limit))
-        return list(islice(filter(None, made), limit))
+        made = (self._item(f"{prefix}:{p + 1}", row, origin) for p, row in in_order(rows, order, expected))
+        return filter(None, made)
 
-    def _item(self, id: str, row: Mapping[str, Any], origin: str) -> Item | None:
+    def _item(self, id: str, row: Mapping[str, Any], origin: str) -> Item | FlanError | None:
         rules = self.rules
         try:
             item, *others = [rules.item(id, member) for member in _members(row)]
         except FlanError as error:
             place = f"row {id.partition(':')[2]} of {self.source.describe(origin)}"
-            raise FlanError(f"{self.where}: {error} ({place})") from error
+            return FlanError(f"{self.where}: {error} ({place})")
         if isinstance(item, str):
             self.dropped[item] += 1
             return None
@@ -208,27 +221,3 @@ def _members(row: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 def _carved(size: int) -> list[int]:
     return list(islice(shuffled(size, "carved"), DEV_ROWS))
-
-
-def shuffled(size: int, seed: str) -> Iterator[int]:
-    """0 to size - 1 in random order: a Fisher-Yates shuffle that stores only the entries it has moved.
-
-    >>> sorted(shuffled(5, "a"))
-    [0, 1, 2, 3, 4]
-    """
-    draw: Callable[[int, int], int] = random.Random(seed).randrange
-    moved: dict[int, int] = {}
-    for i in range(size):
-        j = draw(i, size)
-        yield moved.get(j, j)
-        moved[j] = moved.pop(i, i)
-
-
-def _read(rows: Rows, order: Iterator[int], limit: int | None) -> Iterator[tuple[int, Mapping[str, Any]]]:
-    """Rows in `order`. Each read may scan the source, so the first asks for spare rows and later ones double."""
-    count = len(rows) if limit is None else limit + limit // 10 + 8
-    while positions := list(islice(order, count)):
-        ascending = sorted(positions)
-        found = dict(zip(ascending, rows.take(ascending), strict=True))
-        yield from ((position, found.pop(position)) for position in positions)
-        count = min(2 * count + 256, max(count, 100_000))

@@ -1,0 +1,134 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from flan.catalog.catalog import load_catalog
+from flan.catalog.check import check_tasks
+from flan.cli import preview_command
+from flan.errors import FlanError
+
+TICKETS = "Ticket ID;Customer Message;Team\n" + "".join(
+    f"{i};message {i % 15};{['billing', 'No', 'billing '][i % 3]}\n" for i in range(30)
+)
+
+
+def records(out):
+    return [json.loads(line) for line in out.splitlines()]
+
+
+def test_list_says_how_far_each_task_has_been_tried(cli, write):
+    listed = {record["task"]: record for record in records(cli("list", "--json")[1])}
+    assert listed["rte"]["cluster"] == "nli" and "plain" in listed["rte"]["templates"]
+    assert [listed[name]["status"] for name in ("toy_reviews", "rte", "xsum")] == ["generated", "verified", "declared"]
+    assert "declared from a schema only" in cli("list", "--tasks", "xsum")[1]
+
+
+@pytest.mark.parametrize(
+    ("argv", "unused"),
+    [(["list"], {"jinja2", "numpy", "pyarrow"}), (["preview", "tickets"], {"pyarrow", "pandas"})],
+)
+def test_quick_commands_import_nothing_heavy(cli, write, argv, unused):
+    cli("new", write("tickets.csv", TICKETS))
+    script = f"import sys; from flan.cli.main import main; main({argv}); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert (unused | {"torch", "datasets", "transformers"}).isdisjoint(loaded.splitlines()[-1].split())
+
+
+def test_check_passes_on_real_rows_and_lists_the_rest(cli, write, hub):
+    code, out, err = cli("check", "--hub_mirror", hub)
+    assert code == 0, err
+    lines = [line.split() for line in out.splitlines()]
+    assert ["ok", "rte"] in [line[:2] for line in lines]
+    assert ["not", "checked", "xsum"] in [line[:3] for line in lines]
+
+
+def test_check_downloads_nothing_unasked(cli, write, monkeypatch):
+    monkeypatch.setattr("flan.catalog.hub._load", lambda *args: pytest.fail("reached for the Hub"))
+    code, out, _ = cli("check", "--rows", 2)
+    assert code == 0 and "name the Task to download it" in out
+
+
+def test_check_reports_every_problem_at_once(cli, make_task, write):
+    rows = [{"text": "a", "title": "b", "label": label} for label in ("yes", "yess", "maybe", "maybe")]
+    make_task("{{ txet }}", rows, options=["yes", "no"], source={"train": "rows.jsonl", "eval": "absent.csv"})
+    write("templates/t/syntax.jinja", "{{ text")
+    write("templates/t/braces.jinja", "{title} {{ text }}")
+    write("templates/t/gives_away.jinja", "{{ text }} {{ label }}")
+    write("clusters/d.yaml", 'tasks: {u: {source: {train: a.csv}, templates: tt, answer: "{{ a }}", metric: blue}}')
+    code, _, err = cli("check")
+    assert code == 2 and "Traceback" not in err
+    causes = ["txet", "syntax.jinja", "{title}", "which is the answer", '"yess"', '"maybe"', "3 rows are faulty"]
+    for cause in [*causes, "absent.csv does not exist", "templates/tt/", 'Did you mean "bleu"']:
+        assert cause in err
+
+
+def test_check_finds_one_bad_row_in_a_long_file(make_task):
+    task = make_task(rows=[{"text": "a", "label": "x"}] * 500 + [{"label": "x"}])
+    with pytest.raises(FlanError, match="row train:501"):
+        check_tasks([task], rows=5)
+
+
+def test_new_scaffolds_a_task_that_passes_check_with_disjoint_rows(cli, write):
+    assert cli("new", write("tickets.csv", TICKETS))[0] == 0
+    assert cli("check", "--tasks", "tickets")[0] == 0
+    task = load_catalog().tasks["tickets"]
+    train, scored = ([task.texts(item)["customer_message"] for item in task.items(s)] for s in ("train", "eval"))
+    assert (len(train), len(scored)) == (24, 6) and set(train).isdisjoint(scored)
+    assert (task.metric, task.items("eval")[0].options) == ("accuracy", ("No", "billing"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "metric", "answer"),
+    [
+        ([{"question": f"{i} + 0?", "answer": i, "rationale": "Add."} for i in range(5)], "number", "0"),
+        ([{"q": f"{i}?", "options": ["a", "b"], "label": i % 2} for i in range(5)], "accuracy", "a"),
+        ([{"2024": str(i), "class": f"{{{{ x{i % 2} }}}}"} for i in range(5)], "accuracy", "{{ x0 }}"),
+        ([{"in": f"word {i}", "out": [f"w{i}", "other"]} for i in range(5)], "exact_match", "w0"),
+    ],
+)
+def test_new_handles_other_shapes_of_file(cli, write, rows, metric, answer):
+    assert cli("new", write("nli.json", json.dumps(rows)), "--catalog", "mine")[0] == 0
+    task = load_catalog(["mine"]).tasks["my_nli"]
+    check_tasks([task])
+    assert task.metric == metric
+    assert answer in {item.answers[0] for split in ("train", "eval") for item in task.items(split)}
+
+
+def test_new_overwrites_nothing(cli, write):
+    template = write("templates/tickets/ask.jinja", "mine")
+    code, _, err = cli("new", write("tickets.csv", TICKETS))
+    assert code == 2 and "already exists" in err
+    assert template.read_text() == "mine" and not Path("data").exists()
+
+
+def test_preview_marks_the_target_and_gives_json(cli, make_task):
+    make_task(rows=[{"text": "\x1b[2Jhi", "label": "007"}], options=["007"])
+    assert "\\x1b[2Jhi\n\nOPTIONS:\n- 007\n⟦007⟧" in cli("preview", "t")[1]
+    (record,) = records(cli("preview", "t", "--json", "--rows", 5)[1])
+    assert (record["template"], record["target"], record["options"]) == ("ask", "007", ["007"])
+
+
+def test_preview_shows_the_tokens_that_carry_loss(cli, make_task, tiny_model):
+    from flan.data.encoding import load_encoder
+
+    make_task(rows=[{"text": "Drink?", "label": "café ☕"}])
+    marked = cli("preview", "t", "--model", tiny_model)[1].partition("⟦")[2].partition("⟧")[0]
+    end = load_encoder(str(tiny_model)).tokenizer.eos_token
+    assert marked.endswith(f"│{end}") and marked.replace("│", "") == f"café ☕{end}"
+
+
+def test_watch_survives_a_mistake_and_shows_the_next_save(cli, make_task, write, monkeypatch):
+    make_task("First {{ text }}")
+    saves = ["{{ txet }}", "Third {{ text }}"]
+
+    def save(_):
+        if not saves:
+            raise KeyboardInterrupt
+        write("templates/t/ask.jinja", saves.pop(0))
+
+    monkeypatch.setattr(preview_command.time, "sleep", save)
+    code, out, err = cli("preview", "t", "--watch")
+    assert code == 130 and "First" in out and "txet" in err and "Third" in out
