@@ -22,6 +22,7 @@ COMMANDS = {
     "eval": "score a model on Tasks",
     "score": "score outputs made elsewhere, or rescore a run",
     "report": "rebuild, compare or export reports",
+    "study": "ablations, and probes of prompts, layers and influence",
     "export": "write a merged model with its model card",
     "ask": "try a prompt",
 }
