@@ -11,6 +11,7 @@ from flan.engine import attention
 from flan.engine.engine import Engine
 from flan.engine.forest import groves, plant
 from flan.engine.forward import Forward
+from flan.engine.head import centre_head
 from flan.engine.lora import speed_up
 from flan.engine.requests import Pair
 
@@ -162,3 +163,13 @@ def test_a_forest_holds_each_prefix_once_and_nodes_see_their_ancestors(rows):
 @given(sequences, st.integers(0, 20))
 def test_groves_hold_every_sequence_once(rows, nodes):
     assert sorted(index for group in groves(rows, nodes) for index in group) == list(range(len(rows)))
+
+
+def test_a_centred_head_keeps_bfloat16_logits_far_from_zero_precise():
+    model = tiny.model("llama").bfloat16()
+    head, states = model.lm_head, torch.randn(8, 32).bfloat16()
+    head.weight.data[:, 0], states[:, 0] = 1, -100
+    exact = (states.float() @ head.weight.float().T).log_softmax(-1)
+    before = (head(states).float().log_softmax(-1) - exact).abs().max()
+    centre_head(model)
+    assert (head(states).float().log_softmax(-1) - exact).abs().max() < 0.01 < 0.1 < before

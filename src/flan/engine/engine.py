@@ -12,6 +12,7 @@ from transformers import GenerationConfig
 from flan.engine.drafts import Draft
 from flan.engine.forward import Forward
 from flan.engine.generation import Batch, write_padded
+from flan.engine.head import centre_head
 from flan.engine.loading import default_device, load_model
 from flan.engine.requests import Likelihood, Pair, Reply, Request
 from flan.errors import FlanError
@@ -50,6 +51,7 @@ class Engine:
 
             speed_up(loaded)  # not merged: half-precision weights would round a small update away
         engine = cls(loaded, load_tokenizer(model, revision), max_length, end_ids)
+        centre_head(engine.forward.core)
         if engine.path == "padded":
             print(f"{model} takes the padded path: {engine.forward.reason}.", file=sys.stderr)
         return engine

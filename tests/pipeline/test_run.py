@@ -1,0 +1,158 @@
+import json
+import shutil
+
+import pytest
+import yaml
+
+from flan.config.loading import load_recipe
+from flan.engine import loading
+from flan.pipeline import processes
+from flan.provenance import Provenance
+from flan.storage import BUILTIN
+
+RECIPE = """
+model: {model}
+dtype: float32
+hold_out: [toy_sentiment, toy_topic]
+mixture: {{clusters: [toy_sentiment, toy_topic, toy_symbolic], size: 40, cap: 50}}
+train: {{tokens_per_step: 1024, lora_r: 2}}
+eval: {{limit: 4, dev_limit: 2, max_templates: 1, shots: 1, reasoning_tokens: 3, max_new_tokens: 3}}
+"""
+
+
+@pytest.fixture
+def recipe(tmp_path, tiny_model, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.yaml").write_text(RECIPE.format(model=tiny_model))
+    return "mine.yaml"
+
+
+@pytest.fixture
+def forbid_weights(monkeypatch):
+    def refuse(*_, **__):
+        raise AssertionError("weights were loaded")
+
+    return lambda: monkeypatch.setattr(loading.AutoModelForCausalLM, "from_pretrained", refuse)
+
+
+def cells(folder):
+    return json.loads((folder / "results.json").read_text())["cells"]
+
+
+def scores(folder):
+    return {(c["model"], c["task"], c["template"], c["mode"]): c["score"] for c in cells(folder)}
+
+
+def test_a_run_tunes_one_model_per_fold_and_resumes_without_weights(cli, recipe, tmp_path, forbid_weights):
+    code, out, err = cli("run", recipe)
+    run = tmp_path / "runs/mine"
+    assert code == 0, err
+    assert "toy_sentiment" in out and "generated" in out and "report.html" in out
+    assert {(c["model"], c["cluster"], c["mode"]) for c in cells(run)} == {
+        (model, cluster, mode)
+        for model in ("base", "sft")
+        for cluster in ("toy_sentiment", "toy_topic")
+        for mode in ("zero-shot", "few-shot", "zero-shot-cot")
+    }
+    assert set(Provenance.load(run / "folds/toy_topic/sft").tasks.values()) == {"toy_sentiment", "toy_symbolic"}
+    assert set(yaml.safe_load((run / "config.yaml").read_text())) == {"format", "recipe", "versions", "revisions"}
+    first = cells(run)
+    forbid_weights()
+    assert cli("run", recipe)[0] == cli("run", run / "config.yaml")[0] == 0
+    assert cells(run) == first
+
+
+def test_a_run_is_replaced_only_when_asked(cli, recipe, tmp_path):
+    run, one = tmp_path / "runs/mine", ["run", recipe, "--hold-out", "toy_topic", "--modes", "zero-shot"]
+    assert cli(*one)[0] == 0
+    (run / "notes.txt").write_text("mine")
+    adapter = run / "folds/toy_topic/sft/adapter_model.safetensors"
+    weights, written = adapter.read_bytes(), adapter.stat().st_mtime_ns
+    for flags in (["--lora_r", 4], ["--lora_r", 4, "--reevaluate"]):
+        code, _, err = cli(*one, *flags)
+        assert (code, "train.lora_r: 2 -> 4" in err) == (2, True)
+    assert "--reevaluate" in cli(*one, "--limit", 3)[2]
+    assert cli(*one, "--limit", 3, "--reevaluate")[0] == 0
+    assert ({cell["n"] for cell in cells(run)}, adapter.stat().st_mtime_ns) == ({3}, written)
+    assert cli(*one, "--lora_r", 4, "--overwrite")[0] == 0
+    assert (adapter.read_bytes() != weights, (run / "notes.txt").read_text()) == (True, "mine")
+
+
+def test_a_folder_with_someone_elses_config_is_left_alone(cli, recipe, tmp_path):
+    (tmp_path / "config.yaml").write_text("theirs: 1")
+    code, _, err = cli("run", recipe, "--output_dir", ".", "--overwrite")
+    assert (code, "not a run folder" in err, (tmp_path / "config.yaml").read_text()) == (2, True, "theirs: 1")
+
+
+def test_folds_run_apart_merge_into_the_same_report(cli, recipe, tmp_path):
+    flags = ["--modes", "zero-shot", "--output_dir"]
+    assert cli("run", recipe, *flags, "whole")[0] == 0
+    for fold in ("toy_topic", "toy_sentiment"):
+        assert cli("run", recipe, "--fold", fold, *flags, "parts")[0] == 0
+    assert cells(tmp_path / "parts") == cells(tmp_path / "whole")
+
+
+@pytest.mark.slow
+def test_jobs_and_launched_stages_give_the_same_scores(cli, recipe, tmp_path):
+    (tmp_path / "cpu.yaml").write_text("distributed_type: 'NO'\nuse_cpu: true\nnum_processes: 1\n")
+    flags = ["--modes", "zero-shot", "--output_dir"]
+    assert cli("run", recipe, *flags, "here")[0] == 0
+    assert cli("run", recipe, "--jobs", 2, "--launch", "cpu.yaml", *flags, "apart")[0] == 0
+    assert scores(tmp_path / "apart") == scores(tmp_path / "here")
+
+
+def test_jobs_share_out_the_visible_gpus(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
+    assert [job["CUDA_VISIBLE_DEVICES"] for job in processes.job_environments(2)] == ["4,5", "6,7"]
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "flags", "expected"),
+    [
+        ("templates/{family}/bad.jinja", "{{ txet }} Good?", [], ["bad.jinja", "txet"]),
+        ("templates/{family}/bad.jinja", "{% if %}", [], ["bad.jinja", "line 1"]),
+        ("clusters/bad.yaml", "tasks:\n  a: {sorce: 1}", [], ["bad.yaml", 'Did you mean "source"']),
+        ("mine.yaml", "hold_out: [toy_topic]\nlimit: 3", [], ["mine.yaml", "limit", 'under "eval:"']),
+        ("mine.yaml", "seed: 1\nseed: 2", [], ["mine.yaml, line 2", "twice"]),
+        ("mine.yaml", "train:\n\tlora_r: 2", [], ["mine.yaml, line 2", "tabs"]),
+        ("mine.yaml", "eval: {shots: many}", [], ["mine.yaml: eval.shots", "integer"]),
+        ("", "", ["--learning_rat", "1"], ['Did you mean "--learning_rate"']),
+        ("", "", ["--shots", "x"], ["flags", "shots"]),
+        ("", "", ["--hold_out", "toy_topik"], ['Did you mean "toy_topic"']),
+        ("", "", ["--lr_scheduler_type", "cosin"], ["cosine"]),
+        ("", "", ["--model", "./nowhere"], ["./nowhere"]),
+        ("", "", ["--launch", "zero33"], ['Did you mean "zero3"']),
+        ("", "", ["--fold", "nli"], ['does not hold out "nli"']),
+    ],
+)
+def test_mistakes_are_named_before_weights_load(cli, recipe, tmp_path, forbid_weights, file, content, flags, expected):
+    forbid_weights()
+    if file:
+        from flan.catalog.catalog import load_catalog
+
+        path = tmp_path / file.format(family=load_catalog().tasks["toy_reviews"].templates[0].family)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)
+    code, _, err = cli("run", recipe, *flags)
+    assert code == 2
+    assert [part for part in expected if part not in err] == [], err
+    assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("path", sorted((BUILTIN / "recipes").glob("*.yaml")), ids=lambda path: path.stem)
+def test_shipped_recipes_load_by_name_and_survive_being_stored(path, tmp_path):
+    from flan.catalog.catalog import catalog_for
+    from flan.data.shares import candidates
+    from flan.pipeline.folder import claim
+
+    loaded = load_recipe(path.stem)
+    assert all(candidates(loaded, catalog_for(loaded), fold) for fold in loaded.folds)
+    claim(loaded, tmp_path)
+    assert load_recipe(tmp_path / "config.yaml").model_dump() == loaded.model_dump()
+
+
+def test_a_recipe_saved_on_windows_reads_the_same(recipe, tmp_path):
+    shutil.copy(recipe, "clean.yaml")
+    (tmp_path / recipe).write_text((tmp_path / recipe).read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert load_recipe(recipe) == load_recipe("clean.yaml")
