@@ -62,6 +62,7 @@ def test_expected_names_find_the_header_and_set_its_spelling(write):
         ("a.csv", CSV.encode("utf-16"), "not UTF-8"),
         ("a.jsonl", '{"a": 1}\n\n{"a": }\n', "line 3: is not JSON"),
         ("a.jsonl", '{"a": 1, "a": 2}\n', '"a" is given twice'),
+        ("a.jsonl", '{"a": "\\ud83d\\ude00"}\n{"a": "\\ud83d"}\n', "line 2.*half of a character"),
         ("a.json", '{"text": ["a", "b"]}', "one list of objects"),
         ("a.parquet", CSV, "cannot be read as Parquet"),
         ("a.xlsx", CSV, "not an xlsx workbook"),

@@ -87,8 +87,16 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> Row:
     return content
 
 
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # no tokenizer takes one
 _STRICT = "JSON allows no comments, and no comma before ] or }."
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=lambda _: None)  # pandas writes NaN
+
+
+def _decode(text: str) -> Any:
+    content = _DECODER.decode(text)
+    if "\\ud" in text and _HALF_CHARACTER.search(json.dumps(content, ensure_ascii=False)):
+        raise ValueError("a \\u escape is half of a character, as when text is cut inside an emoji")
+    return content
 
 
 def _has_a_row_per_line(path: Path, kind: str) -> bool:
@@ -106,7 +114,7 @@ def _json_lines(path: Path, only: Container[int] | None) -> Iterator[Row]:
                 yield {}
                 continue
             try:
-                row = _DECODER.decode(line)
+                row = _decode(line)
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", error)
                 raise FlanError(f"{path}, line {number}: is not JSON: {cause}. Put one object on each line.") from error
@@ -122,7 +130,7 @@ def _json(path: Path) -> Iterator[Row]:
     if len(text) > MAX_JSON_CHARACTERS:
         raise FlanError(f"{path}: is over the limit of {MAX_JSON_CHARACTERS:,} characters. Save it as JSON Lines.")
     try:
-        content = _DECODER.decode(text)
+        content = _decode(text)
     except json.JSONDecodeError as error:
         where = f"{path}, line {error.lineno}, column {error.colno}"
         raise FlanError(f"{where}: is not JSON: {error.msg}. {_STRICT}") from error

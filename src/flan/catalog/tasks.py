@@ -87,7 +87,8 @@ class Task:
 
     def load_templates(self) -> tuple[tuple[Template, ...], list[str]]:
         """The Templates that load, and what is wrong with the others."""
-        templates, problems = [], []
+        templates: list[Template] = []
+        problems: list[str] = []
         for name, path in self.template_paths.items():
             try:
                 templates.append(self._usable(load_template(path, name)))

@@ -28,7 +28,7 @@ def main(argv: list[str]) -> None:
     tasks = catalog.select(args.tasks, args.clusters)
     if args.json:
         for task in tasks:
-            print(json.dumps(_record(task), ensure_ascii=False))
+            print(json.dumps(_record(task)))
     else:
         _print_table(catalog, tasks)
 

@@ -69,7 +69,7 @@ def _examples(task: Task, args: argparse.Namespace, prompter: Prompter) -> Itera
 def _json(task: Task, template: Template, example: Example) -> str:
     record = {name: getattr(example, name) for name in ("template", "prompt", "target", "options", "answers", "item")}
     tokens = {"prompt_ids": example.prompt_ids, "target_ids": example.target_ids} if example.target_ids else {}
-    return json.dumps(record | {"kind": template.kind, "generated": task.generated} | tokens, ensure_ascii=False)
+    return json.dumps(record | {"kind": template.kind, "generated": task.generated} | tokens)
 
 
 def _text(task: Task, template: Template, example: Example, encoder: Encoder | None) -> str:
