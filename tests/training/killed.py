@@ -15,7 +15,6 @@ import torch
 
 from flan.cli.main import main
 from flan.engine.forward import Forward
-from flan.provenance import Provenance
 from flan.training import durable, sft, stage  # noqa: F401
 
 # The process dies just before a call to one of these.
@@ -25,7 +24,7 @@ MOMENTS = {
     "saving": (torch, "save"),
     "publishing": (durable, "flush"),
     "deleting": (stage.shutil, "rmtree"),
-    "finishing": (Provenance, "save"),
+    "finishing": (durable, "check_saved_adapter"),
 }
 
 

@@ -38,7 +38,7 @@ def read_corpus(
             else reader.from_text(chain(*map(scan_rows, shards)))
         )
     else:
-        corpus = Corpus(reader.from_text(rows_of(data, hub_mirror)))
+        corpus = Corpus(reader.from_text(rows_of(data, hub_mirror, expect=("prompt", "completion", "messages"))))
     if not len(corpus):
         causes = "".join(f" {number} {note}." for note, number in reader.notes.items())
         raise FlanError(

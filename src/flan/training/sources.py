@@ -1,6 +1,6 @@
 """The rows of a dataset that a user names: a file, a folder or a Hub id."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,13 @@ Row = Mapping[str, Any]
 _FILES = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".gz")
 
 
-def rows_of(data: Path | str, hub_mirror: Path | None, split: str = "train") -> Iterable[Row]:
-    """All of a file, or one split of a folder or Hub dataset."""
+def rows_of(
+    data: Path | str, hub_mirror: Path | None, split: str = "train", expect: Collection[str] = ()
+) -> Iterable[Row]:
+    """All of a file, or one split of a folder or Hub dataset. `expect` helps to find a sheet's header."""
     path = Path(data)
     if path.is_file():
-        return scan_rows(path, expect=("prompt", "completion", "messages"))
+        return scan_rows(path, expect=expect)
     if not path.is_dir() and path.suffix.lower() in _FILES:
         raise FlanError(f"{data}: no such file. Paths are relative to the working directory.")
     source = hub_mirror / data if hub_mirror and not path.is_dir() else data
