@@ -51,7 +51,8 @@ def test_each_method_raises_the_rate_of_a_planted_word(cli, policy, questions, t
     assert Provenance.load(tmp_path / "reward").details["reward"]["unseen"]["accuracy"]["low"] > 80
     before = rates(policy)
     for method, flags in {
-        "rloo": [*data, "--reward_model", tmp_path / "reward"],
+        # A noiseless preference spreads rewards widely; at the default beta, RLOO finds junk that scores well.
+        "rloo": [*data, "--beta", 1, "--reward_model", tmp_path / "reward"],
         "grpo": ["--prompts", questions["prompts"], "--metric", questions["metric"]],
         "dpo": data,
     }.items():

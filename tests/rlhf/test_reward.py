@@ -19,8 +19,8 @@ SEQUENCES = [[2, 40, 41, 42, 50, 1], [2, 40, 41, 42, 60, 61, 62], [2, 70, 1]]
 
 def test_the_loss_is_instructgpts():
     rows = [
-        {"ids": [7], "reply_ids": [[1], [2], [3]], "pairs": [(0, 1), (0, 2), (1, 2)]},
-        {"ids": [8], "reply_ids": [[1], [2]], "pairs": [(1, 0)]},
+        {"sequences": [[1], [2], [3]], "pairs": [(0, 1), (0, 2), (1, 2)]},
+        {"sequences": [[1], [2]], "pairs": [(1, 0)]},
     ]
     batch, r = collate(rows), [0.5, -1.0, 2.0, 0.1, 0.3]
 

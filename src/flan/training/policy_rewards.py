@@ -8,12 +8,14 @@ from flan.scoring.metrics import Metric, get_metric
 from flan.training.policy import Reward
 from flan.training.preferences import Prompt
 from flan.training.preferences_split import Prompts
-from flan.training.reward_model import Rewards
+from flan.training.reward_model import Rewards, as_scored
 
 
-def model_reward(rewards: Rewards) -> Reward:
+def model_reward(rewards: Rewards, end_id: int) -> Reward:
     """Scores the very ids that the policy read and wrote."""
-    return lambda prompts, replies: rewards.score([[*p.ids, *reply] for p, reply in zip(prompts, replies, strict=True)])
+    return lambda prompts, replies: rewards.score(
+        [as_scored(p.ids, reply, end_id) for p, reply in zip(prompts, replies, strict=True)]
+    )
 
 
 def metric_reward(source: Prompts, prompts: Iterable[Prompt]) -> Reward:

@@ -6,8 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
-from os.path import commonprefix
+from itertools import permutations, takewhile
 from typing import Any
 
 from flan.data.encoding import Ids
@@ -162,8 +161,8 @@ def _pair(prompt: Any, chosen: Any, rejected: Any) -> tuple[Content, str, str]:
     if _SPEAKER.match(chosen) and _SPEAKER.match(rejected):
         return _last_turns(_turns(chosen), _turns(rejected))
     # The prompt is the whole words that both texts start with.
-    words = commonprefix([re.findall(r"\s*\S+", text) for text in (chosen, rejected)])
-    if not (shared := "".join(words)):
+    words = zip(*(re.findall(r"\s*\S+", text) for text in (chosen, rejected)), strict=False)
+    if not (shared := "".join(word for word, _ in takewhile(lambda both: both[0] == both[1], words))):
         raise _Unusable("no prompt, and `chosen` and `rejected` do not start alike")
     return shared, chosen[len(shared) :], rejected[len(shared) :]
 

@@ -27,7 +27,7 @@ from flan.training.sources import rows_of
 Need = Literal["pairs", "answers", "prompts"]
 _FEWEST = 8  # a quarter is kept out, and an interval takes two
 _HOW = {
-    "pairs": "Each needs a better and a worse response: `chosen` and `rejected`, different ranks, or a Task with options.",
+    "pairs": "Each needs `chosen` and `rejected`, responses of different ranks, or a Task with options.",
     "answers": "Each needs an `answer` for the metric to check.",
     "prompts": "",
 }

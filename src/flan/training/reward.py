@@ -19,8 +19,8 @@ from flan.training.adapters import add_lora, cast_tuned, four_bit, is_sharded, k
 from flan.training.distributed import say, summed
 from flan.training.preferences import Prompt
 from flan.training.preferences_split import Prompts
-from flan.training.reward_model import Rewards, load_scorer
-from flan.training.rlhf_stage import Stage, Tuner, on_all_ranks
+from flan.training.reward_model import Rewards, as_scored, load_scorer
+from flan.training.rlhf_stage import Stage, Tuner, on_all_ranks, unsharded
 from flan.training.rlhf_statistics import describe_accuracy, pair_accuracy
 
 _KEYS = {"data", "split", "limit", "eval_limit", "reward_learning_rate", "reward_epochs", "reward_batch_size"}
@@ -44,13 +44,18 @@ def train_reward(
     if stage.claim(output_dir, _KEYS, data=split.fingerprint()):
         return say(f"{output_dir} is already finished.")
     say(str(split))
-    rows = [{"ids": prompt.ids, "reply_ids": prompt.reply_ids, "pairs": prompt.pairs} for prompt in split.train]
+    rows = [{"sequences": _sequences(stage, prompt), "pairs": prompt.pairs} for prompt in split.train]
     trainer = RankingTrainer(stage, _tunable(stage, args), args, Dataset.from_list(rows))
     trainer.fit(lambda: stage.provenance("reward", split, {}))
     details = trainer.save_early() | {"pairs": sum(len(prompt.pairs) for prompt in split.train)}
-    rewards = Rewards.load(str(output_dir), dtype=stage.dtype_name, max_length=stage.encoder.max_length)
-    scores = on_all_ranks(lambda prompts: score_replies(rewards, prompts), split.unseen)
+    rewards = open_rewards(stage, output_dir)
+    scores = on_all_ranks(lambda prompts: _score_replies(stage, rewards, prompts), split.unseen)
     return trainer.finish(stage.provenance("reward", split, details | {"unseen": pair_accuracy(split.unseen, scores)}))
+
+
+def open_rewards(stage: Stage, folder: Path) -> Rewards:
+    with unsharded():
+        return Rewards.load(str(folder), dtype=stage.dtype_name, max_length=stage.encoder.max_length)
 
 
 def describe_reward(folder: Path) -> str:
@@ -66,15 +71,19 @@ def last_details(folder: Path) -> dict[str, Any]:
     return list(provenance.details.values())[-1]
 
 
-def score_replies(rewards: Rewards, prompts: Sequence[Prompt]) -> list[list[float]]:
-    flat = iter(rewards.score([[*prompt.ids, *reply] for prompt in prompts for reply in prompt.reply_ids]))
+def _sequences(stage: Stage, prompt: Prompt) -> list[list[int]]:
+    return [as_scored(prompt.ids, reply, stage.encoder.end_id) for reply in prompt.reply_ids]
+
+
+def _score_replies(stage: Stage, rewards: Rewards, prompts: Sequence[Prompt]) -> list[list[float]]:
+    flat = iter(rewards.score([sequence for prompt in prompts for sequence in _sequences(stage, prompt)]))
     return [list(islice(flat, len(prompt.reply_ids))) for prompt in prompts]
 
 
 def collate(rows: list[dict[str, Any]]) -> dict[str, Any]:
     """Each reply once, and each pair as (better, worse, its prompt's number of pairs).
 
-    >>> batch = collate([{"ids": [7], "reply_ids": [[1], [2], [3]], "pairs": [[0, 1], [0, 2]]}] * 2)
+    >>> batch = collate([{"sequences": [[7, 1], [7, 2], [7, 3]], "pairs": [[0, 1], [0, 2]]}] * 2)
     >>> len(batch["sequences"]), batch["pairs"].tolist()
     (6, [[0, 1, 2], [0, 2, 2], [3, 4, 2], [3, 5, 2]])
     """
@@ -84,7 +93,7 @@ def collate(rows: list[dict[str, Any]]) -> dict[str, Any]:
         pairs += [
             (len(sequences) + better, len(sequences) + worse, len(row["pairs"])) for better, worse in row["pairs"]
         ]
-        sequences += [row["ids"] + reply for reply in row["reply_ids"]]
+        sequences += row["sequences"]
     return {"sequences": sequences, "pairs": torch.tensor(pairs)}
 
 

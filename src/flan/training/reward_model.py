@@ -44,6 +44,17 @@ class Rewards(Forward):
         return [found[index] for index in range(len(sequences))]
 
 
+def as_scored(prompt: Tokens, reply: Tokens, end_id: int) -> list[int]:
+    """A reply that was cut off ends in the end token too, in place of its last one.
+
+    The head is trained at that token only; read anywhere else, it gives noise that a policy learns to exploit.
+
+    >>> as_scored([7], [8, 1], end_id=1), as_scored([7], [8, 9], end_id=1)
+    ([7, 8, 1], [7, 8, 1])
+    """
+    return [*prompt, *reply[:-1], end_id]
+
+
 def _as_pairs(sequences: Sequence[Tokens]) -> list[Pair]:
     """The head's output at the last token sits where a language model would predict one more."""
     return [Pair(sequence, [0]) for sequence in sequences]
@@ -64,14 +75,15 @@ def load_scorer(
         )
     if not isinstance(getattr(scorer, "score", None), nn.Linear) or set(info["missing_keys"]) - {_HEAD}:
         raise FlanError(f'Model "{base}" cannot be given a score head. Start from a causal language model.')
-    scorer.score.float()  # in bfloat16, close rewards would tie
     if new_head or adapter:
         # A random head would start with confident, arbitrary preferences; from zero, the first loss is ln 2.
+        scorer.score = nn.Linear(scorer.score.in_features, 1, bias=False, device=scorer.device)
         nn.init.zeros_(scorer.score.weight)
     elif _HEAD in info["missing_keys"]:
         raise FlanError(
             f'Model "{model}" has no score head, so its rewards would be random. Train one with `flan reward`.'
         )
+    scorer.score.float()  # in bfloat16, close rewards would tie
     kind = type(scorer)
     scorer.__class__ = type(kind.__name__, (_ScoresEachToken, kind), {"__module__": kind.__module__})
     return _with_adapter(scorer, adapter, new_head) if adapter else scorer

@@ -21,8 +21,7 @@ from flan.training.policy import ARGUMENTS, DPO, GRPO, RLOO, Reward, decoding, t
 from flan.training.policy_measure import describe_change, measure
 from flan.training.policy_rewards import metric_reward, model_reward
 from flan.training.preferences_split import Need, Prompts, Split
-from flan.training.reward import last_details
-from flan.training.reward_model import Rewards
+from flan.training.reward import last_details, open_rewards
 from flan.training.rlhf_stage import Stage
 from flan.training.sft import checked_tasks
 
@@ -69,9 +68,7 @@ def run_rlhf(
         return say(f"{output_dir} is already finished.")
     say(str(split))
     if reward_model:
-        reward = model_reward(
-            Rewards.load(str(reward_model), dtype=stage.dtype_name, max_length=stage.encoder.max_length)
-        )
+        reward = model_reward(open_rewards(stage, reward_model), stage.encoder.end_id)
     trainer = _trainer(stage, args, split, reward)
     judge = Provenance.load(reward_model) if reward_model and config.method == "rloo" else None
     trainer.fit(lambda: stage.provenance(config.method, split, {}, judge))

@@ -1,13 +1,14 @@
 """What the reward model's stage and the policy's share: the starting model, TRL's arguments, logs and saving."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from accelerate import PartialState
 from accelerate.utils import gather_object
-from transformers.integrations.deepspeed import unset_hf_deepspeed_config
+from transformers.integrations import deepspeed
 
 from flan.config.recipe import EVERYTHING, Recipe, held_out
 from flan.config.rlhf import RLHFConfig
@@ -126,6 +127,17 @@ def batch_sizes(name: str, prompts: int, ranks: int, most: int, rows: int = 1) -
     return {"per_device_train_batch_size": at_once * rows, "gradient_accumulation_steps": share // at_once}
 
 
+@contextmanager
+def unsharded() -> Iterator[None]:
+    """Under ZeRO-3, transformers shards every model as it loads. One that only scores or writes must be whole."""
+    sharding = deepspeed._hf_deepspeed_config_weak_ref
+    deepspeed.unset_hf_deepspeed_config()
+    try:
+        yield
+    finally:
+        deepspeed._hf_deepspeed_config_weak_ref = sharding
+
+
 def on_all_ranks(work: Callable[[Sequence[T]], list[U]], items: Sequence[T]) -> list[U]:
     """Each rank takes a share of the items, and gets every result, in order."""
     state = PartialState()
@@ -146,7 +158,6 @@ class Tuner(Durable):
         with self._writing():
             self.save_model()
         barrier()
-        unset_hf_deepspeed_config()  # or ZeRO-3 would shard the whole copies that are loaded next
         return {"learning_rate": self.args.learning_rate, **taken}
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:

@@ -18,7 +18,7 @@ from flan.storage import digest, write_text
 from flan.training.distributed import say
 from flan.training.preferences import Prompt
 from flan.training.preferences_split import Prompts
-from flan.training.rlhf_stage import Stage
+from flan.training.rlhf_stage import Stage, unsharded
 
 _CELL = 32_767  # the most characters that a spreadsheet keeps in one cell
 _WIDTHS = {"prompt": 70, "response": 70}
@@ -51,9 +51,10 @@ def write_samples(recipe: Recipe, output: Path, *, fold: str = EVERYTHING, overw
 
 def open_engine(stage: Stage, model: str, revision: str | None = None) -> Engine:
     encoder = stage.encoder
-    return Engine.load(
-        model, revision=revision, dtype=stage.dtype_name, max_length=encoder.max_length, end_ids=encoder.end_ids
-    )
+    with unsharded():
+        return Engine.load(
+            model, revision=revision, dtype=stage.dtype_name, max_length=encoder.max_length, end_ids=encoder.end_ids
+        )
 
 
 def sample_replies(engine: Engine, stage: Stage, prompts: Sequence[Prompt], count: int) -> list[list[Reply]]:
