@@ -8,7 +8,7 @@ from flan.cli.flags import Parser
 def main(argv: list[str]) -> None:
     parser = Parser(
         "run",
-        sections=["train", "mixture", "eval", "rlhf"],
+        sections=["train", "eval", "mixture", "rlhf"],
         usage="flan run RECIPE [flags]",
         description="Mix, tune one model per held-out cluster, evaluate and report. Run it again to resume.",
     )

@@ -11,6 +11,7 @@ from flan.config.loading import changes, load_recipe
 from flan.config.recipe import Recipe
 from flan.errors import FlanError
 from flan.storage import write_text
+from flan.training.stage import binding
 
 CONFIG = "config.yaml"
 _OURS = ("folds", "records", "studies", "results.json", "report.html", CONFIG)
@@ -18,7 +19,7 @@ _WORK = ("records/*", "studies/*", "folds/*/*/checkpoint-*", "folds/*/*/flan.jso
 _LIBRARIES = ("flan-pipeline", "torch", "transformers", "peft", "datasets", "accelerate", "trl")
 # These say where things are or how fast to work, and change no result.
 _FREE = ("output_dir", "hub_mirror", "catalog", "mixture.workers")
-_FREE += ("eval.concurrency", "eval.retries", "eval.request_timeout", "eval.api_key_env")
+_FREE += ("eval.concurrency", "eval.retries", "eval.request_timeout", "eval.api_key_env", "rlhf.micro_batch_size")
 
 
 def claim(
@@ -51,6 +52,11 @@ def _settings(recipe: Recipe) -> dict[str, Any]:
     return recipe.model_dump(mode="json")
 
 
+def _deciding(recipe: Recipe) -> dict[str, Any]:
+    settings = _settings(recipe)
+    return settings | {"train": binding(settings["train"])}
+
+
 def _stored(output_dir: Path) -> Any:
     try:
         return yaml.safe_load((output_dir / CONFIG).read_bytes())
@@ -64,7 +70,7 @@ def _is_run(output_dir: Path) -> bool:
 
 
 def _differences(recipe: Recipe, output_dir: Path, revisions: dict[str, str], reevaluate: bool) -> list[str]:
-    changed = changes(_settings(load_recipe(output_dir / CONFIG)), _settings(recipe))
+    changed = changes(_deciding(load_recipe(output_dir / CONFIG)), _deciding(recipe))
     changed = [change for change in changed if change.partition(":")[0] not in _FREE]
     before = _stored(output_dir)["revisions"]
     return [change for change in changed if not (reevaluate and change.startswith("eval."))] + [
