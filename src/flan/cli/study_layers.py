@@ -1,0 +1,36 @@
+"""flan study layers: a frozen model with its layers skipped, repeated or reordered."""
+
+from pathlib import Path
+
+from flan.cli.flags import Parser
+from flan.studies.layers_orders import VARIANTS
+
+
+def main(argv: list[str]) -> None:
+    description = "Score a model with its layers rearranged. Defaults here: zero-shot, on 200 rows, best_only."
+    parser = Parser("study layers", sections=["eval"], description=description)
+    parser.add_argument("--variants", default=",".join(VARIANTS), metavar="A,B", help="Default: %(default)s.")
+    parser.add_argument(
+        "--starts",
+        type=numbers,
+        default=[],
+        metavar="A,B",
+        help="The last layer before the changed middle, from 0. Default: 1/8, 2/8 and 3/8 of the way up.",
+    )
+    parser.add_argument("--shuffles", type=int, default=10, metavar="N", help="Random orders to average. Default: 10.")
+    parser.add_argument("--loops", type=int, default=3, metavar="N", help="Passes of looped-parallel. Default: 3.")
+    parser.add_argument("--no_base", action="store_true", help="Score a tuned model alone, not beside its base.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace another study in --output_dir.")
+    recipe, args = parser.parse_recipe(argv)
+
+    from flan.studies.layers import study_layers
+    from flan.studies.results import publish
+
+    output_dir = recipe.output_dir or Path("runs", "layers")
+    options = {name: getattr(args, name) for name in ("starts", "shuffles", "loops", "overwrite")}
+    options |= {"variants": args.variants.split(","), "with_base": not args.no_base}
+    publish(output_dir, **study_layers(recipe, output_dir, **options))
+
+
+def numbers(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
