@@ -4,11 +4,11 @@
 model: HuggingFaceTB/SmolLM2-135M
 hold_out: [sentiment]
 mixture:
-  size: 480
+  size: 620
   cap: 400
   max_length: 128
   formats: {zero-shot: 1}
-  tasks: [arc_easy, cola, common_gen, copa, e2e_nlg, mrpc, piqa, rte, trec, wic]
+  tasks: [arc_easy, cola, common_gen, copa, mrpc, piqa, rte, trec, wic]
 train: {tokens_per_step: 1024}
 rlhf:
   method: rloo

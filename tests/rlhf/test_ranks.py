@@ -56,7 +56,11 @@ def test_every_stage_runs_on_two_ranks(config, cli, policy, preferences, questio
         ],
         "dpo": ["rlhf", *common, "--method", "dpo"],
     }
-    printed = launch(config, [[*flags, "--output_dir", tmp_path / name] for name, flags in runs.items()])
+    sample = ["sample", "--model", policy, "--prompts", preferences, "--limit", 3, "--dtype", "float32", "--output"]
+    stages = [[*flags, "--output_dir", tmp_path / name] for name, flags in runs.items()]
+    printed = launch(config, [[*sample, tmp_path / "two.jsonl"], *stages])
+    assert cli(*sample, tmp_path / "one.jsonl")[0] == 0
+    assert (tmp_path / "two.jsonl").read_text() == (tmp_path / "one.jsonl").read_text()
     assert printed.count("On 9 unseen prompts") == 3  # each prompt once, and from one rank
     assert cli(*runs["reward"], "--output_dir", tmp_path / "alone")[0] == 0
     for key in ("loss", "grad_norm"):

@@ -96,3 +96,14 @@ def test_a_finished_folder_is_kept(cli, policy, preferences, reward_model):
     assert code == 0 and "already finished" in err and "prefer the shorter reply" in out and "chance" in out
     code, _, err = cli(*flags, "--learning-rate=0.5")
     assert code == 2 and "rlhf.reward_learning_rate: 0.01 -> 0.5" in err
+
+
+def test_plain_transformers_reads_the_end_token_when_it_is_also_the_pad(recipe, tmp_path):
+    tiny.model(pad_token_id=None).save_pretrained(tmp_path / "model")
+    tokenizer = tiny.tokenizer()
+    tokenizer.pad_token = None
+    tokenizer.save_pretrained(tmp_path / "model")
+    train_reward(recipe({"lora_r": 0}, limit=32, eval_limit=4), model=tmp_path / "model", output_dir=tmp_path / "out")
+    plain = AutoModelForSequenceClassification.from_pretrained(tmp_path / "out")
+    ours = Rewards.load(str(tmp_path / "out"), dtype="float32").score(SEQUENCES)
+    assert ours == pytest.approx([plain(torch.tensor([ids])).logits.item() for ids in SEQUENCES], abs=1e-5)

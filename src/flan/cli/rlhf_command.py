@@ -34,12 +34,12 @@ def main(argv: list[str]) -> None:
     recipe, args = parse_stage("rlhf", "Tune --model on a reward, with a KL penalty to where it started.", argv)
 
     from flan.training.distributed import is_main, leave, say
-    from flan.training.rlhf import describe_rlhf, run_rlhf
+    from flan.training.rlhf import run_rlhf
     from flan.training.sft import single_fold
 
     output_dir = recipe.output_dir or Path("runs/rlhf")
     run_rlhf(recipe, policy=recipe.model, mixture=args.mixture_dir, fold=single_fold(recipe), output_dir=output_dir)
     if is_main():
-        print(f"{describe_rlhf(output_dir)}\n{output_dir}")
+        print(output_dir)
     say(f'Next: flan ask --model {output_dir} "your prompt", or flan eval --model {output_dir}')
     leave()

@@ -32,10 +32,12 @@ def main(argv: list[str]) -> None:
     source = {"prompts": str(args.mixture_dir)} if args.mixture_dir else {}
     recipe = revise(recipe, rlhf={"limit": 100} | source | given)
 
-    from flan.training.distributed import say
+    from flan.training.distributed import is_main, leave, say
     from flan.training.sampling import write_samples
     from flan.training.sft import single_fold
 
     write_samples(recipe, args.output, fold=single_fold(recipe), overwrite=args.overwrite)
-    print(args.output)
+    if is_main():
+        print(args.output)
     say(f"Next: fill in the rank column (1 is best), then: flan reward --model {recipe.model} --data {args.output}")
+    leave()

@@ -95,7 +95,9 @@ class _Online(_Policy):
             self._stored.eos_token_id if isinstance(self._stored.eos_token_id, list) else [self._stored.eos_token_id]
         )
         ends = sorted({*stage.encoder.end_ids, *stored_ends} - {None})
-        self._core.generation_config = model.generation_config = GenerationConfig(eos_token_id=ends)
+        self._core.generation_config = model.generation_config = GenerationConfig(
+            eos_token_id=ends, bos_token_id=stage.encoder.tokenizer.bos_token_id
+        )
         rows = Dataset.from_dict({"prompt": [str(place) for place in range(len(prompts))]})
         super().__init__(model, score, args, train_dataset=rows, processing_class=stage.encoder.tokenizer)
         self._forward = self._reference = _Tempered(model, stage.encoder.max_length)

@@ -59,8 +59,8 @@ def describe_change(found: dict[str, Any]) -> str:
 
 
 def _replies(engine: Engine, stage: Stage, prompts: Sequence[Prompt]) -> list[Tokens]:
-    return on_all_ranks(lambda some: [replies[0].tokens for replies in sample_replies(engine, stage, some, 1)], prompts)
+    return [reply.tokens for (reply,) in sample_replies(engine, stage, prompts, 1)]
 
 
 def _logprobs(engine: Engine, pairs: Sequence[Pair]) -> list[float]:
-    return on_all_ranks(lambda some: [found.logprob for found in engine.score(some)], pairs)
+    return [found.logprob for found in on_all_ranks(engine.score, pairs)]

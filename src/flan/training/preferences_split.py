@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Literal
 
 from flan.catalog.catalog import Catalog, catalog_for
-from flan.catalog.files import read_rows
 from flan.config.recipe import Recipe, held_out
 from flan.config.rlhf import RLHFConfig
 from flan.data.encoding import Encoder
@@ -65,11 +64,7 @@ class Prompts:
                 build_mixture(recipe, self.catalog, fold, source := Path(scratch), encoder)
             self.mixed = Path(source).is_dir() and read_summary(Path(source)) is not None
             split = "train" if self.mixed else self.config.split
-            rows = (
-                read_rows(source, expect=COLUMNS)
-                if Path(source).is_file()
-                else rows_of(source, recipe.hub_mirror, split)
-            )
+            rows = rows_of(source, recipe.hub_mirror, split, COLUMNS)
             self.all, self.notes = read_prompts(rows, self.name)
         named = {(prompt.task or prompt.cluster): prompt.cluster for prompt in self.all}
         self.tasks = checked_tasks(recipe, named, held_out(fold), self.name)

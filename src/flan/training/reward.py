@@ -18,9 +18,9 @@ from flan.provenance import Provenance
 from flan.training.adapters import add_lora, cast_tuned, four_bit, is_sharded, keep_trainable
 from flan.training.distributed import say, summed
 from flan.training.preferences import Prompt
-from flan.training.preferences_split import Prompts
+from flan.training.preferences_split import Prompts, Split
 from flan.training.reward_model import Rewards, as_scored, load_scorer
-from flan.training.rlhf_stage import Stage, Tuner, on_all_ranks, unsharded
+from flan.training.rlhf_stage import Stage, Tuner, on_all_ranks, show, unsharded
 from flan.training.rlhf_statistics import describe_accuracy, pair_accuracy
 
 _KEYS = {"data", "split", "limit", "eval_limit", "reward_learning_rate", "reward_epochs", "reward_batch_size"}
@@ -29,7 +29,7 @@ _KEYS = {"data", "split", "limit", "eval_limit", "reward_learning_rate", "reward
 def train_reward(
     recipe: Recipe, *, model: str | Path, mixture: Path | None = None, fold: str = EVERYTHING, output_dir: Path
 ) -> None:
-    """Learns from `rlhf.data`, or else from the Mixture's answers. Resumes, and returns at once when finished."""
+    """Learns from `rlhf.data` or the Mixture's answers, and prints its accuracy. Resumes; never trains twice."""
     stage = Stage(recipe, model, fold)
     stage.require_causal()
     config = stage.config
@@ -42,7 +42,13 @@ def train_reward(
     args = stage.arguments(RewardConfig, output_dir, settings, ("reward_batch_size", config.reward_batch_size))
     split = Prompts(stage.recipe, stage.encoder, stage.fold, config.data or mixture).split("pairs")
     if stage.claim(output_dir, _KEYS, data=split.fingerprint()):
-        return say(f"{output_dir} is already finished.")
+        say(f"{output_dir} is already finished.")
+    else:
+        _train(stage, args, split, output_dir)
+    show(describe_reward(output_dir))
+
+
+def _train(stage: Stage, args: Any, split: Split, output_dir: Path) -> None:
     say(str(split))
     rows = [{"sequences": _sequences(stage, prompt), "pairs": prompt.pairs} for prompt in split.train]
     trainer = RankingTrainer(stage, _tunable(stage, args), args, Dataset.from_list(rows))
@@ -50,7 +56,7 @@ def train_reward(
     details = trainer.save_early() | {"pairs": sum(len(prompt.pairs) for prompt in split.train)}
     rewards = open_rewards(stage, output_dir)
     scores = on_all_ranks(lambda prompts: _score_replies(stage, rewards, prompts), split.unseen)
-    return trainer.finish(stage.provenance("reward", split, details | {"unseen": pair_accuracy(split.unseen, scores)}))
+    trainer.finish(stage.provenance("reward", split, details | {"unseen": pair_accuracy(split.unseen, scores)}))
 
 
 def open_rewards(stage: Stage, folder: Path) -> Rewards:
@@ -108,12 +114,18 @@ class RankingTrainer(Tuner, RewardTrainer):
 
     def __init__(self, stage: Stage, model: Any, args: Any, rows: Dataset) -> None:
         super().__init__(model, args, collate, train_dataset=rows, processing_class=stage.encoder.tokenizer)
-        self.rewards = Rewards(model, stage.encoder.max_length)
+        self.rewards, self._end_id = Rewards(model, stage.encoder.max_length), stage.encoder.end_id
 
     def _prepare_for_training(self, *args: Any, **kwargs: Any) -> Any:
         prepared = super()._prepare_for_training(*args, **kwargs)
         self.rewards.verify(self.model_wrapped)
         return prepared
+
+    def save_early(self) -> dict[str, Any]:
+        # Plain transformers reads the reward at the last token that is not padding, which must not skip the end token.
+        if self.model.config.pad_token_id == self._end_id:
+            self.model.config.pad_token_id = None
+        return super().save_early()
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *_: Any, **__: Any) -> Tensor:
         rewards, pairs = self.rewards.batch(inputs["sequences"], model), inputs["pairs"]

@@ -1,7 +1,7 @@
 """A language model with a score head, stored as transformers and peft store a one-label classifier."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification
 from transformers.modeling_outputs import CausalLMOutput
 from transformers.utils import logging
-from trl.trainer.reward_trainer import suppress_seqcls_warning
 
 from flan.engine.forward import Forward
 from flan.engine.loading import default_device, keep_freed_memory, resolve_dtype
@@ -69,7 +68,7 @@ def load_scorer(
         options["attn_implementation"] = "eager"
     keep_freed_memory()
     logging.disable_progress_bar()
-    with naming(base), suppress_seqcls_warning() if new_head or adapter else nullcontext():
+    with naming(base), _quietly():
         scorer, info = AutoModelForSequenceClassification.from_pretrained(
             base, revision=base_revision, num_labels=1, dtype=resolve_dtype(dtype), output_loading_info=True, **options
         )
@@ -87,6 +86,17 @@ def load_scorer(
     kind = type(scorer)
     scorer.__class__ = type(kind.__name__, (_ScoresEachToken, kind), {"__module__": kind.__module__})
     return _with_adapter(scorer, adapter, new_head) if adapter else scorer
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """transformers warns that a base model has no head. `load_scorer` checks for missing weights itself."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
 
 
 class _ScoresEachToken:

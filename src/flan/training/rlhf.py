@@ -22,7 +22,7 @@ from flan.training.policy_measure import describe_change, measure
 from flan.training.policy_rewards import metric_reward, model_reward
 from flan.training.preferences_split import Need, Prompts, Split
 from flan.training.reward import last_details, open_rewards
-from flan.training.rlhf_stage import Stage
+from flan.training.rlhf_stage import Stage, show
 from flan.training.sft import checked_tasks
 
 _NEEDS: dict[str, Need] = {"rloo": "prompts", "grpo": "answers", "dpo": "pairs"}
@@ -52,7 +52,7 @@ def run_rlhf(
     output_dir: Path,
     reward_model: Path | None = None,
 ) -> None:
-    """Resumes, and returns at once when finished. The result stands on the same base model as `policy`."""
+    """Tunes on the same base model as `policy`, and prints what changed. Resumes; never trains twice."""
     stage = Stage(recipe, policy, fold)
     config, reward_model = stage.config, reward_model or stage.config.reward_model
     _run_all([*_checks(stage, reward_model), lambda: _check_start(stage, reward_model)])
@@ -62,10 +62,16 @@ def run_rlhf(
         settings["model_init_kwargs"] = {"revision": stage.recipe.revision}  # for TRL's copy of the model
     args = stage.arguments(ARGUMENTS[config.method], output_dir, settings, ("batch_size", config.batch_size), rows)
     split, reward = _read(stage, config.prompts or config.data or mixture, _NEEDS[config.method])
-    if stage.claim(
-        output_dir, _KEYS, data=split.fingerprint(), reward_model=reward_model and fingerprint(reward_model)
-    ):
-        return say(f"{output_dir} is already finished.")
+    judged_by = reward_model and fingerprint(reward_model)
+    if stage.claim(output_dir, _KEYS, data=split.fingerprint(), reward_model=judged_by):
+        say(f"{output_dir} is already finished.")
+    else:
+        _tune(stage, args, split, reward, reward_model)
+    show(describe_rlhf(output_dir))
+
+
+def _tune(stage: Stage, args: Any, split: Split, reward: Reward | None, reward_model: Path | None) -> None:
+    config = stage.config
     say(str(split))
     if reward_model:
         reward = model_reward(open_rewards(stage, reward_model), stage.encoder.end_id)
@@ -74,11 +80,11 @@ def run_rlhf(
     trainer.fit(lambda: stage.provenance(config.method, split, {}, judge))
     details = trainer.save_early() | {"method": config.method, "beta": config.kl_weight, "decoding": decoding(config)}
     ranked = split.unseen if config.method == "dpo" else []
-    details["unseen"] = measure(stage, output_dir, split.unseen[: config.measure_limit], reward, ranked)
+    details["unseen"] = measure(stage, trainer.folder, split.unseen[: config.measure_limit], reward, ranked)
     if judge:
         details |= {"reward_model": list(judge.details.values())[-1]}
         details["derived"] = details["reward_model"]["derived"]
-    return trainer.finish(stage.provenance(config.method, split, details, judge))
+    trainer.finish(stage.provenance(config.method, split, details, judge))
 
 
 def describe_rlhf(folder: Path) -> str:

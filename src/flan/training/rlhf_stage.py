@@ -17,7 +17,7 @@ from flan.errors import FlanError
 from flan.models import fingerprint, load_config
 from flan.provenance import Provenance
 from flan.training.arguments import build_arguments, check_train, compute_dtype
-from flan.training.distributed import barrier, on_main
+from flan.training.distributed import barrier, is_main, on_main
 from flan.training.durable import Durable
 from flan.training.preferences_split import Split
 from flan.training.stage import after_stage, binding, claim_stage
@@ -125,6 +125,12 @@ def batch_sizes(name: str, prompts: int, ranks: int, most: int, rows: int = 1) -
         raise FlanError(f"rlhf.{name}: {prompts} does not divide among {ranks} processes. Use {(share + 1) * ranks}.")
     at_once = max(size for size in range(1, min(share, most) + 1) if share % size == 0)
     return {"per_device_train_batch_size": at_once * rows, "gradient_accumulation_steps": share // at_once}
+
+
+def show(result: str) -> None:
+    """A result, from one rank."""
+    if is_main():
+        print(result, flush=True)
 
 
 @contextmanager

@@ -1,24 +1,27 @@
 """Several responses per prompt, in a file that people rank and `flan reward` reads back."""
 
 import json
+import tempfile
 from collections.abc import Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from accelerate import PartialState
 from openpyxl import Workbook
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.styles import Alignment
 
 from flan.config.recipe import EVERYTHING, Recipe
 from flan.engine.engine import Engine
+from flan.engine.loading import default_device
 from flan.engine.requests import Reply, Request, Turn
 from flan.errors import FlanError
 from flan.storage import digest, write_text
-from flan.training.distributed import say
+from flan.training.distributed import on_main, say
 from flan.training.preferences import Prompt
 from flan.training.preferences_split import Prompts
-from flan.training.rlhf_stage import Stage, unsharded
+from flan.training.rlhf_stage import Stage, on_all_ranks, unsharded
 
 _CELL = 32_767  # the most characters that a spreadsheet keeps in one cell
 _WIDTHS = {"prompt": 70, "response": 70}
@@ -27,6 +30,7 @@ _WIDTHS = {"prompt": 70, "response": 70}
 def write_samples(recipe: Recipe, output: Path, *, fold: str = EVERYTHING, overwrite: bool = False) -> int:
     """Answers `rlhf.prompts`, or the Mixture's, with `recipe.model`. Returns the number of prompts."""
     _check_output(output, overwrite)
+    PartialState(cpu=default_device().type == "cpu")  # joins the other ranks, under `accelerate launch`
     stage = Stage(recipe, recipe.model, fold)
     stage.require_room()
     config = stage.config
@@ -42,10 +46,7 @@ def write_samples(recipe: Recipe, output: Path, *, fold: str = EVERYTHING, overw
     engine = open_engine(stage, stage.recipe.model, stage.recipe.revision)
     sampled = sample_replies(engine, stage, prompts, config.num_generations)
     rows = [row for prompt, replies in zip(prompts, sampled, strict=True) for row in _rows(prompt, replies)]
-    if output.suffix == ".xlsx":
-        write_sheet(output, rows)
-    else:
-        write_text(output, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+    on_main(lambda: _write(output, rows))
     return len(prompts)
 
 
@@ -68,7 +69,7 @@ def sample_replies(engine: Engine, stage: Stage, prompts: Sequence[Prompt], coun
         for prompt in prompts
         for number in range(count)
     ]
-    replies = (turns[0] for turns in engine.generate(requests))
+    replies = (turns[0] for turns in on_all_ranks(engine.generate, requests))
     return [list(islice(replies, count)) for _ in prompts]
 
 
@@ -87,9 +88,15 @@ def write_sheet(path: Path, rows: Sequence[dict[str, Any]]) -> None:
                 cell.alignment = Alignment(wrap_text=name in _WIDTHS, vertical="top")
     for header in sheet[1]:
         sheet.column_dimensions[header.column_letter].width = _WIDTHS.get(header.value, 12)
-    path.parent.mkdir(parents=True, exist_ok=True)
     book.save(partial := path.with_name(f".{path.name}"))
     partial.replace(path)
+
+
+def _write(output: Path, rows: Sequence[dict[str, Any]]) -> None:
+    if output.suffix == ".xlsx":
+        write_sheet(output, rows)
+    else:
+        write_text(output, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
 def _rows(prompt: Prompt, replies: Sequence[Reply]) -> list[dict[str, Any]]:
@@ -122,3 +129,8 @@ def _check_output(output: Path, overwrite: bool) -> None:
         raise FlanError(
             f"{output}: exists, and may hold someone's ranks. Choose another --output, or pass --overwrite."
         )
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=output.parent).close()
+    except OSError as error:
+        raise FlanError(f"{output}: cannot be written: {error.strerror}. Choose another --output.") from error
