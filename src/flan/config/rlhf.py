@@ -22,39 +22,39 @@ class RLHFConfig(Section):
     """Prompts for rloo or grpo to answer: a file or a Hub id. Default: for rloo those of `data`, else the mixture's."""
     metric: str | None = None
     """grpo's reward for prompts that name no Task: a metric's name, or file.py:function."""
-    limit: int | None = Field(None, ge=1)
+    limit: int | None = Field(default=None, ge=1)
     """The most prompts to train on."""
-    eval_limit: int = Field(500, ge=2)
+    eval_limit: int = Field(default=500, ge=2)
     """Prompts kept out of training, for pair accuracy; never more than a quarter of all."""
-    measure_limit: int = Field(200, ge=2)
+    measure_limit: int = Field(default=200, ge=2)
     """How many of those the policy answers before and after tuning."""
-    max_length: int | None = Field(None, ge=8)
+    max_length: int | None = Field(default=None, ge=8)
     """A token limit for a prompt and a reply together, if tighter than the recipe's."""
 
     reward_model: Path | None = None
     """A folder that `flan reward` wrote. Default: a run trains one."""
-    reward_learning_rate: float | None = Field(None, gt=0)
+    reward_learning_rate: float | None = Field(default=None, gt=0)
     """Default: 2e-4 with LoRA, 1e-5 without."""
-    reward_epochs: int = Field(1, ge=1, le=1000)
+    reward_epochs: int = Field(default=1, ge=1, le=1000)
     """Passes over the preferences; InstructGPT's reward model overfitted after one."""
-    reward_batch_size: int = Field(8, ge=1)
+    reward_batch_size: int = Field(default=8, ge=1)
     """Prompts per step of the reward model, over all devices."""
 
-    learning_rate: float | None = Field(None, gt=0)
+    learning_rate: float | None = Field(default=None, gt=0)
     """The policy's. Default: 5e-5 with LoRA, 1e-6 without."""
-    steps: int | None = Field(None, ge=1)
+    steps: int | None = Field(default=None, ge=1)
     """Updates of the policy. Default: one pass over the prompts."""
-    batch_size: int = Field(8, ge=1)
+    batch_size: int = Field(default=8, ge=1)
     """Prompts (for dpo, pairs) per step of the policy, over all devices."""
-    micro_batch_size: int = Field(8, ge=1)
+    micro_batch_size: int = Field(default=8, ge=1)
     """The most prompts one device runs at once, in either stage. Lower it to save memory."""
-    beta: float | None = Field(None, gt=0)
+    beta: float | None = Field(default=None, gt=0)
     """Weight of the KL penalty to the starting policy. Default: 0.05 for rloo, 0.04 for grpo, 0.1 for dpo."""
-    num_generations: int = Field(4, ge=2, le=256)
+    num_generations: int = Field(default=4, ge=2, le=256)
     """Replies sampled per prompt."""
-    temperature: float = Field(1.0, ge=0.01, le=10)
+    temperature: float = Field(default=1.0, ge=0.01, le=10)
     """For sampled replies. Decoding settings stored with the model never apply."""
-    max_new_tokens: int = Field(64, ge=1)
+    max_new_tokens: int = Field(default=64, ge=1)
     """The longest sampled reply."""
 
     @property
