@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Self
 
 from flan.catalog.catalog import catalog_for
+from flan.config.loading import revise
 from flan.config.recipe import Recipe
 from flan.engine.engine import Engine
 from flan.errors import FlanError, suggest
@@ -133,7 +134,7 @@ class _Probe:
     def trials(self, plans: Sequence[Plan], arrangements: Sequence[Arrangement]) -> Iterator[Trial]:
         engine, longest, plans = self.subject.engine, max(self._prompts(), key=len), self._narrowed(plans)
         check_rearrangeable(engine, longest)
-        folder = self.output_dir / "studies" / "layers"
+        recipe, folder = revise(self.recipe, eval={"dev_limit": 0}), self.output_dir / "studies" / "layers"
         for each in arrangements:
             records, times = [], []
             for number, steps in enumerate(each.orders):
@@ -141,7 +142,7 @@ class _Probe:
                 with rearranged(engine.forward.core, steps):
                     times.append(latency(engine, longest))
                     if each.variant != FULL:
-                        records += score_plans(self.recipe, self.subject.under(steps), plans, label, folder)
+                        records += score_plans(recipe, self.subject.under(steps), plans, label, folder)
             yield Trial(self.name, each.variant, each.start, len(each.orders[0]), fmean(times), records)
 
     def _narrowed(self, plans: Sequence[Plan]) -> list[Plan]:

@@ -71,7 +71,7 @@ def check_rearrangeable(engine: Engine, tokens: Tokens) -> None:
         raise FlanError(f'Model "{model.name_or_path}" is more than its layers run in turn. Study another model.')
 
 
-def similarity(model: Any, prompts: Sequence[Tokens]) -> list[list[float]]:
+def similarity(model: Any, prompts: Sequence[Tokens]) -> list[list[float | None]]:
     """The cosine between each two layers' outputs at one token, averaged over the prompts' tokens."""
     totals = []
     for prompt in prompts:
