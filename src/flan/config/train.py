@@ -1,8 +1,8 @@
 """Supervised tuning's settings."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from flan.config.section import Section
 
@@ -38,6 +38,18 @@ class TrainConfig(Section):
     """Layers tuned in full beside LoRA, as embed_tokens,lm_head."""
     qlora: bool = False
     """Hold the frozen weights in 4 bits. Needs the qlora extra."""
+    ewc_lambda: float = Field(0, ge=0, le=1e12)
+    """Strength of EWC's penalty for moving the weights that ewc_data depends on."""
+    ewc_data: list[str] = Field([])
+    """The Mixtures or datasets that the model was tuned on before, and should not forget."""
+    ewc_rows: int = Field(256, ge=1)
+    """Examples from each of ewc_data that estimate the Fisher information."""
+
+    @model_validator(mode="after")
+    def _ewc_is_complete(self) -> Self:
+        if bool(self.ewc_lambda) != bool(self.ewc_data):
+            raise ValueError("EWC needs both an ewc_lambda above 0 and ewc_data, the earlier data. Set both or neither")
+        return self
 
     @property
     def peak_rate(self) -> float:

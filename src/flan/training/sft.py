@@ -22,6 +22,7 @@ from flan.training.adapters import check_new_tokens, load_tunable
 from flan.training.arguments import build_arguments, check_train, compute_dtype
 from flan.training.corpus import Corpus
 from flan.training.distributed import on_main, say
+from flan.training.ewc import ewc_penalty, read_earlier, refuse_sharding
 from flan.training.overview import overview
 from flan.training.ready import read_corpus
 from flan.training.stage import after_stage, binding, checkpoints, claim_stage
@@ -44,6 +45,7 @@ class Plan:
     tasks: dict[str, str]  # Task -> cluster; "" stands for a cluster that is not known
     held_out: list[str]
     notes: Counter[str]
+    earlier: dict[str, Corpus]  # what EWC protects
 
     def __str__(self) -> str:
         return overview(self.corpus, self.encoder, self.steps, self.count, len(self.validation), self.notes)
@@ -54,11 +56,15 @@ def train_sft(recipe: Recipe, output_dir: Path, data: Path | str | None = None, 
     given, fold, encoder = check_train(recipe), single_fold(recipe), encoder_for(recipe)
     rates = {"learning_rate": recipe.train.peak_rate, "num_train_epochs": recipe.train.num_train_epochs}
     args = build_arguments(recipe, output_dir, _DEFAULTS | rates | given)
+    refuse_sharding(recipe, args)
+    if penalty and recipe.train.ewc_lambda:
+        raise FlanError("train.ewc_lambda: EWC is itself the penalty. Pass no other, or set ewc_lambda to 0.")
     settings = on_main(lambda: _settings(recipe, given, encoder, own_mixture=data is None))
     if on_main(lambda: claim_stage(output_dir, settings)) and data is None:
         return say(f"{output_dir} is already finished.")
     plan = plan_sft(recipe, encoder, data or on_main(lambda: _own_mixture(recipe, fold, encoder, output_dir)))
-    if on_main(lambda: claim_stage(output_dir, settings | {"data": plan.corpus.fingerprint()})):
+    content = "; ".join(corpus.fingerprint() for corpus in (plan.corpus, *plan.earlier.values()))
+    if on_main(lambda: claim_stage(output_dir, settings | {"data": content})):
         return say(f"{output_dir} is already finished.")
     say(str(plan))
     _fit_intervals(args, given, plan)
@@ -89,12 +95,15 @@ def plan_sft(recipe: Recipe, encoder: Encoder, data: Path | str) -> Plan:
     summary = read_summary(Path(data)) or {}
     clusters = held_out(single_fold(recipe)) or summary.get("held_out", [])
     tasks = checked_tasks(recipe, dict(list(corpus.task_sizes())), clusters, data)
+    earlier = read_earlier(recipe, encoder)
+    for name, old in earlier.items():  # its gradients shape the model too
+        tasks |= checked_tasks(recipe, dict(list(old.task_sizes())), clusters, name)
     max_steps = check_train(recipe).get("max_steps", -1)
     epochs = max_steps * train.tokens_per_step / corpus.lengths.sum() if max_steps > 0 else train.num_train_epochs
     rows, validation = corpus.split(train.validation_rows, recipe.seed, epochs)
     steps = Steps(rows, corpus.lengths, corpus.groups, train.tokens_per_step, recipe.seed)
     count = steps.count(train.num_train_epochs, max_steps)
-    return Plan(encoder, corpus, validation, steps, count, tasks, clusters, notes)
+    return Plan(encoder, corpus, validation, steps, count, tasks, clusters, notes, earlier)
 
 
 def single_fold(recipe: Recipe) -> str:
@@ -173,6 +182,8 @@ def _fit_intervals(args: Any, given: dict[str, Any], plan: Plan) -> None:
 def _trainer(recipe: Recipe, args: Any, given: dict[str, Any], plan: Plan, penalty: Penalty | None) -> PackTrainer:
     model = load_tunable(recipe, args, compute_dtype(recipe, given))
     check_new_tokens(model, plan.encoder.tokenizer, plan.corpus.vocabulary)
+    if plan.earlier:  # before speed_up, whose fused layers hide each Example's gradient
+        penalty = ewc_penalty(model.to(args.device), recipe, plan.earlier, plan.encoder.max_length)
     if isinstance(model, PeftModel):
         speed_up(model)
     return PackTrainer(
