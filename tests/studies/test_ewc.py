@@ -31,7 +31,7 @@ def test_ewc_lessens_forgetting(cli, tiny_model, tmp_path):
     (path,) = tmp_path.glob("studies/*.json")
     rows = {(row["run"], row["cluster"]): row for row in json.loads(path.read_text())["rows"]}
     plain, guarded = rows["no EWC", "toy_sentiment"], rows["lambda 1000", "toy_sentiment"]
-    assert plain["loss then"] == guarded["loss then"] and plain["low"] > 0
+    assert plain["acc then"] == guarded["acc then"] and plain["low"] > 0
     assert guarded["high"] < plain["low"] and guarded["forgetting"] < plain["forgetting"] / 2
     price = rows["lambda 1000", "toy_topic"]["loss now"] - rows["no EWC", "toy_topic"]["loss now"]
     assert price < (plain["forgetting"] - guarded["forgetting"]) / 2  # it still learns the new cluster

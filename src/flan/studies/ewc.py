@@ -20,7 +20,7 @@ from flan.studies.influence_target import dev_examples
 from flan.studies.results import publish
 from flan.training.arguments import check_train
 from flan.training.distributed import say
-from flan.training.sft import single_fold, train_sft
+from flan.training.sft import train_sft
 
 
 class Measure(NamedTuple):
@@ -72,7 +72,7 @@ def _mix(recipe: Recipe, catalog: Catalog, encoder: Encoder, folder: Path, dev_r
     named = [name for name in recipe.mixture.tasks if name in catalog.clusters[folder.name].tasks]
     mixture = recipe.mixture.model_copy(update={"tasks": named, "clusters": [] if named else [folder.name]})
     summary = build_mixture(
-        recipe.model_copy(update={"mixture": mixture}), catalog, single_fold(recipe), folder, encoder
+        recipe.model_copy(update={"mixture": mixture}), catalog, recipe.fold, folder, encoder
     )
     tasks = [catalog.tasks[name] for name, task in summary["tasks"].items() if task["drawn"]]
     return [x for task in tasks for x in dev_examples(task, encoder, -(-dev_rows // len(tasks)), recipe.seed)]
@@ -108,7 +108,6 @@ def _row(strength: float, cluster: str, learned: Measure, final: Measure, last: 
     return {
         "run": f"lambda {strength:g}" if strength else "no EWC",
         "cluster": cluster,
-        "loss then": float(learned.losses.mean()),
         "loss now": float(final.losses.mean()),
         **({} if last else mean_with_interval(final.losses - learned.losses, "forgetting")),
         "acc then": learned.accuracy,
@@ -120,8 +119,8 @@ def _table(sequence: Sequence[str], rows: list[dict[str, Any]]) -> Study:
     return Study(
         title=f"Forgetting, when tuning on {', then '.join(sequence)}",
         note="On dev rows: loss per target token, and accuracy. Then is just after the cluster's own stage, and now "
-        "is after the last. Forgetting is the rise in loss, with a paired 95% interval.",
-        columns=["run", "cluster", "loss then", "loss now", "forgetting", "low", "high", "acc then", "acc now"],
-        rows=rows,
+        "is after the last. Forgetting is the rise in loss between them, with a paired 95% interval.",
+        columns=["run", "cluster", "loss now", "forgetting", "low", "high", "acc then", "acc now"],
+        rows=[{name: round(x, 3) if isinstance(x, float) else x for name, x in row.items()} for row in rows],
         chart=Chart(kind="bar", x="cluster", y="loss now", series="run"),
     )
