@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,11 +38,12 @@ def test_quick_commands_import_nothing_heavy(cli, write, argv, unused):
     assert (unused | {"torch", "datasets", "transformers"}).isdisjoint(loaded.splitlines()[-1].split())
 
 
-def test_check_passes_on_real_rows_and_lists_the_rest(cli, write, hub):
+def test_check_passes_on_real_rows_and_lists_the_rest(cli, write, hub, shared_files, tmp_path):
+    shutil.copytree(shared_files / "cot", tmp_path / "data" / "cot", copy_function=shutil.copyfile)
     code, out, err = cli("check", "--hub_mirror", hub)
     assert code == 0, err
     lines = [line.split() for line in out.splitlines()]
-    assert ["ok", "rte"] in [line[:2] for line in lines]
+    assert {"rte", "ecqa_cot"} <= {line[1] for line in lines if line[:1] == ["ok"]}
     assert ["not", "checked", "xsum"] in [line[:3] for line in lines]
 
 

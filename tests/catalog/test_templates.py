@@ -94,6 +94,7 @@ def test_mistakes_name_their_cause(render, template, cause):
         ("{{ ('a' * 10**5) | replace('a', 'b' * 10**5) }}", "5,000,000 characters"),
         ("{% set s = text %}" + "{% set s = s ~ s %}" * 40, "5,000,000 characters"),
         ("{% for i in range(99999) %}" + "{{ text }}" * 10 + "{% endfor %}", "5,000,000 characters"),
+        ("{{ ('a' * 60 ~ '!') | regex_replace('(a|aa)+$', '') }}", "2 seconds"),
         ("{{ 9 ** (9 ** 9) }}", "4,096 bits"),
         ("{% for i in range(10**9) %}{% endfor %}", "Range too big"),
         ("{% for i in range(9999) %}{% for j in range(9999) %}{% endfor %}{% endfor %}", "200,000 loop turns"),

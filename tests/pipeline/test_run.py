@@ -4,6 +4,7 @@ import shutil
 import pytest
 import yaml
 
+import flan
 from flan.config.loading import load_recipe
 from flan.engine import loading
 from flan.pipeline import processes
@@ -156,3 +157,14 @@ def test_a_recipe_saved_on_windows_reads_the_same(recipe, tmp_path):
     shutil.copy(recipe, "clean.yaml")
     (tmp_path / recipe).write_text((tmp_path / recipe).read_text(), encoding="utf-8-sig", newline="\r\n")
     assert load_recipe(recipe) == load_recipe("clean.yaml")
+
+
+def test_the_python_calls_chain_like_the_commands(recipe, tmp_path):
+    one = {"hold_out": ["toy_topic"], "eval": {"modes": ["zero-shot"]}}
+    whole = flan.run(recipe, **one)
+    assert flan.mix(recipe, output_dir="mix", **one)["size"] == 40
+    model = flan.train(recipe, data="mix", output_dir="sft", **one)
+    parts = flan.evaluate(recipe, model=model, **one)
+    assert [cell["score"] for cell in parts["cells"]] == [cell["score"] for cell in whole["cells"]]
+    with pytest.raises(flan.FlanError, match="2 folds"):
+        flan.train(recipe, output_dir="other")

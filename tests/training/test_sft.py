@@ -203,3 +203,10 @@ def test_a_dry_run_shows_the_plan_and_loads_and_writes_nothing(cli, tiny_model, 
     code, out, _ = cli("train", "--model", tiny_model, "--data", data, *flags)
     assert code == 0 and all(text in out for text in ("24 examples", "sentiment", "⟦", "7 steps"))
     assert not (tmp_path / "out").exists()
+
+
+def test_layers_tuned_in_full_beside_lora_work_in_bfloat16(tiny_model, data, tmp_path):
+    half = {"dtype": "bfloat16"}
+    train_sft(recipe(tiny_model, half, lora_modules_to_save=["embed_tokens", "lm_head"]), tmp_path / "first", data)
+    train_sft(recipe(tmp_path / "first", half), tmp_path / "further", data)
+    assert logged(tmp_path / "further")[-1] < logged(tmp_path / "first")[0]

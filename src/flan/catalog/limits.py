@@ -88,8 +88,6 @@ def check_call(name: str, subject: Any, arguments: list[Any]) -> None:
         require_size(largest * (len(str(subject).split()) + 1))
     elif name == "replace" and len(arguments) > 1:
         require_size(str(subject).count(str(arguments[0])) * size_of(arguments[1]))
-    elif name == "regex_replace" and len(arguments) > 1:
-        require_size(len(re.findall(arguments[0], subject)) * size_of(arguments[1]))
     elif name == "join" and arguments and isinstance(arguments[0], str | list | tuple | range):
         require_size(len(subject) * len(arguments[0]))
     elif name == "format" and isinstance(subject, str):

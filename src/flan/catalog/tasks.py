@@ -113,10 +113,10 @@ class Task:
     def texts(self, item: Item) -> dict[str, str]:
         """The text that this Task's prompts take from a row. `Item.with_text` takes these names."""
         fields = item.fields
-        return dict(text for name in self._prompt_names if name in fields for text in texts_in(name, fields[name]))
+        return dict(text for name in self.prompt_names if name in fields for text in texts_in(name, fields[name]))
 
     @cached_property
-    def _prompt_names(self) -> list[str]:
+    def prompt_names(self) -> list[str]:
         asking = [template for template in self.templates if template.kind != "inverted"] or self.templates
         names = set().union(*(template.reads for template in asking)) - self._constants
         return sorted(names - OPTION_NAMES if "options" in self.spec or "labels" in self.spec else names)

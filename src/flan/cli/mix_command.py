@@ -12,14 +12,8 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--text_only", action="store_true", help="Load no tokenizer: no ids, and no length limit.")
     parser.add_argument("--overwrite", action="store_true", help="Replace a Mixture already in output_dir.")
     recipe, args = parser.parse_recipe(argv)
-    problems = [] if recipe.output_dir else ["flan mix needs a folder to write to. Pass --output_dir DIR."]
-    if len(recipe.folds) > 1:
-        problems.append(
-            f"flan mix builds one Mixture, and hold_out names {len(recipe.folds)}. "
-            f"Pass --hold_out {recipe.folds[0]}, or {'+'.join(recipe.folds)} to hold them out together."
-        )
-    if problems or not recipe.output_dir:
-        raise FlanError(*problems)
+    if not recipe.output_dir:
+        raise FlanError("flan mix needs a folder to write to. Pass --output_dir DIR.")
 
     from flan.catalog.catalog import catalog_for
     from flan.data.describe import describe
@@ -27,7 +21,7 @@ def main(argv: list[str]) -> None:
     from flan.data.mixture import build_mixture
     from flan.data.shares import candidates
 
-    catalog, fold = catalog_for(recipe), recipe.folds[0]
+    catalog, fold = catalog_for(recipe), recipe.fold
     candidates(recipe, catalog, fold)  # a wrong name is reported before the tokenizer loads
     encoder = None if args.text_only else encoder_for(recipe)
     print(describe(build_mixture(recipe, catalog, fold, recipe.output_dir, encoder, args.overwrite)))

@@ -15,10 +15,9 @@ def main(argv: list[str]) -> None:
 
     from flan.training.distributed import is_main, leave, say
     from flan.training.reward import train_reward
-    from flan.training.sft import single_fold
 
     output_dir = recipe.output_dir or Path("runs/reward")
-    train_reward(recipe, model=recipe.model, mixture=args.mixture_dir, fold=single_fold(recipe), output_dir=output_dir)
+    train_reward(recipe, model=recipe.model, mixture=args.mixture_dir, fold=recipe.fold, output_dir=output_dir)
     if is_main():
         print(output_dir)
     say(f"Next: flan rlhf --model {recipe.model} --reward_model {output_dir} --prompts PROMPTS")

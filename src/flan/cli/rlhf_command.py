@@ -35,10 +35,9 @@ def main(argv: list[str]) -> None:
 
     from flan.training.distributed import is_main, leave, say
     from flan.training.rlhf import run_rlhf
-    from flan.training.sft import single_fold
 
     output_dir = recipe.output_dir or Path("runs/rlhf")
-    run_rlhf(recipe, policy=recipe.model, mixture=args.mixture_dir, fold=single_fold(recipe), output_dir=output_dir)
+    run_rlhf(recipe, policy=recipe.model, mixture=args.mixture_dir, fold=recipe.fold, output_dir=output_dir)
     if is_main():
         print(output_dir)
     say(f'Next: flan ask --model {output_dir} "your prompt", or flan eval --model {output_dir}')

@@ -34,9 +34,8 @@ def main(argv: list[str]) -> None:
 
     from flan.training.distributed import is_main, leave, say
     from flan.training.sampling import write_samples
-    from flan.training.sft import single_fold
 
-    write_samples(recipe, args.output, fold=single_fold(recipe), overwrite=args.overwrite)
+    write_samples(recipe, args.output, fold=recipe.fold, overwrite=args.overwrite)
     if is_main():
         print(args.output)
     say(f"Next: fill in the rank column (1 is best), then: flan reward --model {recipe.model} --data {args.output}")

@@ -11,6 +11,7 @@ from flan.config.mixture import MixtureConfig
 from flan.config.rlhf import RLHFConfig
 from flan.config.section import Section
 from flan.config.train import TrainConfig
+from flan.errors import FlanError
 
 EVERYTHING = "all"  # the fold of a recipe that holds nothing out
 
@@ -50,6 +51,16 @@ class Recipe(Section):
     @property
     def folds(self) -> list[str]:
         return self.hold_out or [EVERYTHING]
+
+    @property
+    def fold(self) -> str:
+        """The only fold, for a command that makes one Mixture or one model."""
+        if len(self.folds) > 1:
+            raise FlanError(
+                f"hold_out has {len(self.folds)} folds, and this command takes one. Pick one, as --hold_out "
+                f"{self.folds[0]}; hold them out together, as {'+'.join(self.folds[:2])}; or use `flan run`."
+            )
+        return self.folds[0]
 
 
 def held_out(fold: str) -> list[str]:

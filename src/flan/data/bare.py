@@ -21,7 +21,7 @@ class BareTemplate:
         # Other Templates may read the answer, or the same text cut up another way.
         model = min(task.templates, key=lambda t: (t.kind == "inverted", t.partial, t.kind != "plain"))
         in_order = dict.fromkeys(re.findall(r"\w+", " ".join(_TAG.findall(model.sources["body"]))))
-        self.reads_anywhere = [name for name in in_order if name in model.reads and name in task._prompt_names]
+        self.reads_anywhere = [name for name in in_order if name in model.reads and name in task.prompt_names]
 
     def applies(self, item: Item) -> bool:
         return True

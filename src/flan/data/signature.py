@@ -34,7 +34,7 @@ class Signature:
 
     @classmethod
     def of(cls, task: Task, item: Item) -> "Signature":
-        return cls(inputs(item, task._prompt_names), item.options, item.answers)
+        return cls(inputs(item, task.prompt_names), item.options, item.answers)
 
     def marks(self) -> Hashes:
         """What is stored for a scored row."""

@@ -35,11 +35,11 @@ def evaluate(
     plans, subject = make_plans(recipe, catalog, tasks), Subject(recipe, str(model))
     console = Console(stderr=True, quiet=rank() > 0)
     with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as progress:
-        _Evaluation(recipe, subject, name, fold, Path(output_dir), progress).run(plans)
+        Evaluation(recipe, subject, name, fold, Path(output_dir), progress).run(plans)
 
 
 @dataclass
-class _Evaluation:
+class Evaluation:
     recipe: Recipe
     subject: Subject
     name: str

@@ -22,7 +22,9 @@ def find_launch(name: str | Path) -> Path:
     shipped = {path.stem: path for path in (BUILTIN / "train" / "accelerate").glob("*.yaml")}
     path = Path(name) if Path(name).is_file() else shipped.get(str(name))
     if path is None:
-        raise FlanError(f'--launch: "{name}" is neither a file nor a shipped config. {suggest(Path(name).stem, shipped)}')
+        raise FlanError(
+            f'--launch: "{name}" is neither a file nor a shipped config. {suggest(Path(name).stem, shipped)}'
+        )
     if not isinstance(content := read_yaml(path), dict) or "distributed_type" not in content:
         raise FlanError(f"{path}: is not an accelerate config: it has no distributed_type. See `accelerate config`.")
     return path

@@ -107,10 +107,10 @@ def _row(sheets: Mapping[str, Sheet], against: Mapping[str, str]) -> _Row:
     labels = {key: getattr(widest.first, key) for key in ("mode", "cluster", "task", "metric", "generated")}
     labels["exposure"] = next(exposure for exposure in ("held-in", "held-out", "unknown") if exposure in seen)
     labels["fold"] = ", ".join(sorted({sheet.fold for sheet in sheets.values()} - {""}))
-    return _Row(labels | _guessing(widest), headlines(sheets, against))
+    return _Row(labels | guessing_score(widest), headlines(sheets, against))
 
 
-def _guessing(sheet: Sheet) -> Json:
+def guessing_score(sheet: Sheet) -> Json:
     """What an option at random scores, and what always giving the commonest answer of the scored items does."""
     items = list({record.item: record for records in sheet.templates.values() for record in records}.values())
     has_options = all(record.options for record in items)

@@ -10,7 +10,7 @@ from flan.config.recipe import Recipe
 from flan.evaluation.records import Record
 from flan.evaluation.statistics import Resampled, estimate, with_phantoms
 from flan.report.headline import Headline
-from flan.report.results import _guessing
+from flan.report.results import guessing_score
 from flan.report.run_files import Chart, Heatmap, Study
 from flan.report.sheets import make_sheets
 from flan.studies.scoring import score_columns, task_label
@@ -87,7 +87,7 @@ def tables(
 
 def guessing(full: Headline) -> float:
     """The better of a random option and the commonest answer."""
-    return max(score or 0.0 for score in _guessing(full.sheet).values())
+    return max(score or 0.0 for score in guessing_score(full.sheet).values())
 
 
 def normalise(score: Resampled, full: Resampled, guess: float, rng: np.random.Generator) -> np.ndarray:

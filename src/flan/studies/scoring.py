@@ -10,7 +10,7 @@ from rich.progress import Progress
 from flan.config.loading import revise
 from flan.config.recipe import Recipe
 from flan.errors import FlanError
-from flan.evaluation.evaluate import _Evaluation
+from flan.evaluation.evaluate import Evaluation
 from flan.evaluation.lineup import lineup
 from flan.evaluation.plan import Plan
 from flan.evaluation.records import Record, model_folder, read_file
@@ -38,7 +38,7 @@ def claim_models(recipe: Recipe, output_dir: Path, overwrite: bool, with_base: b
 
 def score_plans(recipe: Recipe, subject: Subject, plans: Sequence[Plan], name: str, folder: Path) -> list[Record]:
     """`folder` lies beside the run's own Records, so that a probe's scores stay out of its matrix."""
-    _Evaluation(recipe, subject, name, "", folder, Progress(console=Console(stderr=True), disable=True)).run(plans)
+    Evaluation(recipe, subject, name, "", folder, Progress(console=Console(stderr=True), disable=True)).run(plans)
     return [record for path in sorted(model_folder(folder, name, "").glob("*.jsonl")) for record in read_file(path)]
 
 

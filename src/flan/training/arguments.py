@@ -17,6 +17,8 @@ from flan.config.recipe import Recipe
 from flan.config.train import TrainConfig
 from flan.engine.loading import resolve_dtype
 from flan.errors import FlanError, suggest
+from flan.models import locate
+from flan.storage import read_json
 from flan.training.distributed import cpu_arguments, launched_with
 
 # Fields that would break a promise of every stage, with what to do instead.
@@ -171,13 +173,19 @@ def _renamed(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name.replace("gradient_checkpointing", "activation_checkpointing"): v for name, v in settings.items()}
 
 
+def _tunes_whole_layers(recipe: Recipe) -> bool:
+    if recipe.train.lora_r and (adapter := locate(recipe.model, recipe.revision).adapter):
+        return bool(read_json(Path(adapter, "adapter_config.json")).get("modules_to_save"))
+    return bool(recipe.train.lora_modules_to_save or not recipe.train.lora_r)
+
+
 def _precision(recipe: Recipe, settings: Mapping[str, Any], sharded: bool) -> dict[str, bool]:
     """LoRA's frozen weights are already in bf16, so autocast would only copy them and upcast every logit.
 
-    Full tuning needs it over fp32 master weights, float16 for its loss scaling, and sharding does its own casts.
+    Layers tuned in full need it over their fp32 weights, float16 for its loss scaling, and sharding does its own casts.
     """
     dtype = compute_dtype(recipe, settings)
-    bf16, fp16 = dtype == torch.bfloat16 and (sharded or not recipe.train.lora_r), dtype == torch.float16
+    bf16, fp16 = dtype == torch.bfloat16 and (sharded or _tunes_whole_layers(recipe)), dtype == torch.float16
     os.environ["ACCELERATE_MIXED_PRECISION"] = "no"  # a launch config must not overrule the recipe
     return {"bf16": bf16, "fp16": fp16}
 

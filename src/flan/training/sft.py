@@ -53,7 +53,7 @@ class Plan:
 
 def train_sft(recipe: Recipe, output_dir: Path, data: Path | str | None = None, penalty: Penalty | None = None) -> None:
     """Tune on `data`, or on the Mixture of the recipe's one fold. Resumes, and returns at once when finished."""
-    given, fold, encoder = check_train(recipe), single_fold(recipe), encoder_for(recipe)
+    given, fold, encoder = check_train(recipe), recipe.fold, encoder_for(recipe)
     rates = {"learning_rate": recipe.train.peak_rate, "num_train_epochs": recipe.train.num_train_epochs}
     args = build_arguments(recipe, output_dir, _DEFAULTS | rates | given)
     refuse_sharding(recipe, args)
@@ -81,7 +81,7 @@ def train_sft(recipe: Recipe, output_dir: Path, data: Path | str | None = None, 
 def dry_run(recipe: Recipe, data: Path | str | None = None) -> str:
     """What `train_sft` would train on. Loads no weights and leaves no files."""
     check_train(recipe)
-    fold, encoder = single_fold(recipe), encoder_for(recipe)
+    fold, encoder = recipe.fold, encoder_for(recipe)
     with tempfile.TemporaryDirectory() as scratch:
         return str(plan_sft(recipe, encoder, data or _own_mixture(recipe, fold, encoder, Path(scratch))))
 
@@ -93,7 +93,7 @@ def plan_sft(recipe: Recipe, encoder: Encoder, data: Path | str) -> Plan:
     if train.ranking_weight:
         notes["have distractors, which the ranking loss needs"] = corpus.with_distractors()
     summary = read_summary(Path(data)) or {}
-    clusters = held_out(single_fold(recipe)) or summary.get("held_out", [])
+    clusters = held_out(recipe.fold) or summary.get("held_out", [])
     tasks = checked_tasks(recipe, dict(list(corpus.task_sizes())), clusters, data)
     earlier = read_earlier(recipe, encoder)
     for name, old in earlier.items():  # its gradients shape the model too
@@ -104,15 +104,6 @@ def plan_sft(recipe: Recipe, encoder: Encoder, data: Path | str) -> Plan:
     steps = Steps(rows, corpus.lengths, corpus.groups, train.tokens_per_step, recipe.seed)
     count = steps.count(train.num_train_epochs, max_steps)
     return Plan(encoder, corpus, validation, steps, count, tasks, clusters, notes, earlier)
-
-
-def single_fold(recipe: Recipe) -> str:
-    if len(recipe.folds) > 1:
-        raise FlanError(
-            f"hold_out has {len(recipe.folds)} folds, and this trains one model. Pick one, as --hold_out "
-            f"{recipe.folds[0]}; hold them out together, as {'+'.join(recipe.folds[:2])}; or use `flan run`."
-        )
-    return recipe.folds[0]
 
 
 def _own_mixture(recipe: Recipe, fold: str, encoder: Encoder, output_dir: Path) -> Path:
