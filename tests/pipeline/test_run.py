@@ -5,9 +5,13 @@ import pytest
 import yaml
 
 import flan
+from flan.catalog.catalog import catalog_for, load_catalog
 from flan.config.loading import load_recipe
+from flan.data.shares import candidates
 from flan.engine import loading
+from flan.evaluation.lineup import fold_tasks
 from flan.pipeline import processes
+from flan.pipeline.folder import claim
 from flan.provenance import Provenance
 from flan.storage import BUILTIN
 
@@ -130,8 +134,6 @@ def test_jobs_share_out_the_visible_gpus(monkeypatch):
 def test_mistakes_are_named_before_weights_load(cli, recipe, tmp_path, forbid_weights, file, content, flags, expected):
     forbid_weights()
     if file:
-        from flan.catalog.catalog import load_catalog
-
         path = tmp_path / file.format(family=load_catalog().tasks["toy_reviews"].templates[0].family)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content)
@@ -143,10 +145,6 @@ def test_mistakes_are_named_before_weights_load(cli, recipe, tmp_path, forbid_we
 
 @pytest.mark.parametrize("path", sorted((BUILTIN / "recipes").glob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_recipes_load_by_name_and_survive_being_stored(path, tmp_path):
-    from flan.catalog.catalog import catalog_for
-    from flan.data.shares import candidates
-    from flan.pipeline.folder import claim
-
     loaded = load_recipe(path.stem)
     assert all(candidates(loaded, catalog_for(loaded), fold) for fold in loaded.folds)
     claim(loaded, tmp_path)
@@ -168,3 +166,9 @@ def test_the_python_calls_chain_like_the_commands(recipe, tmp_path):
     assert [cell["score"] for cell in parts["cells"]] == [cell["score"] for cell in whole["cells"]]
     with pytest.raises(flan.FlanError, match="2 folds"):
         flan.train(recipe, output_dir="other")
+
+
+@pytest.mark.parametrize(("only", "expected"), [(False, ["toy_headlines", "toy_moods"]), (True, ["toy_moods"])])
+def test_a_fold_scores_the_named_tasks_or_only_those_it_holds_out(recipe, only, expected):
+    loaded = load_recipe(recipe, eval={"tasks": ["toy_headlines", "toy_moods"], "held_out_only": only})
+    assert sorted(task.name for task in fold_tasks(loaded, catalog_for(loaded), "toy_sentiment")) == expected

@@ -17,6 +17,8 @@ class EvalConfig(Section):
     """Tasks to score. Default: those of the held-out clusters."""
     clusters: list[str] = []
     """Score every Task of these clusters."""
+    held_out_only: bool = False
+    """In a run, score each fold only on those of `tasks` and `clusters` that it holds out."""
     modes: list[Mode] = Field(["zero-shot", "few-shot", "zero-shot-cot"], min_length=1)
     """From zero-shot, few-shot, zero-shot-cot, few-shot-cot and self-consistency."""
     shots: int = Field(5, ge=0, le=1024)

@@ -152,6 +152,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: floa
         return F.scaled_dot_product_attention(query.flatten(1, 2), key, value, mask[:, 0], dropout, scale=scale)
 
 
+@torch.compiler.disable
 def _layer_attention(
     module: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **kwargs: Any
 ) -> tuple[Tensor, None]:

@@ -78,7 +78,7 @@ class Forward:
             return
         training = self.model.training
         self.model.eval()
-        pairs = _probe(self.core.config.get_text_config().vocab_size)
+        pairs = probe(self.core.config.get_text_config().vocab_size)
         self.layout = None
         expected = self._logits(pairs, wrapped)[0]
         half = self.core.dtype != torch.float32 or expected.dtype != torch.float32
@@ -150,7 +150,7 @@ def _rescales_positions(config: Any, max_length: int) -> bool:
     return bool(max_length > rope.get("original_max_position_embeddings", config.max_position_embeddings))
 
 
-def _probe(vocabulary: int) -> list[Pair]:
+def probe(vocabulary: int) -> list[Pair]:
     """Two trees, one of them branching twice."""
     ids = np.random.default_rng(0).integers(min(10, vocabulary - 1), min(vocabulary, 5000), 40).tolist()
     return [

@@ -41,5 +41,6 @@ def tasks_to_score(recipe: Recipe, catalog: Catalog) -> list[Task]:
 def fold_tasks(recipe: Recipe, catalog: Catalog, fold: str) -> list[Task]:
     """What one fold of a run scores: the Tasks that the settings name, else those of the clusters it holds out."""
     if recipe.eval.tasks or recipe.eval.clusters:
-        return catalog.select(recipe.eval.tasks, recipe.eval.clusters)
+        named = catalog.select(recipe.eval.tasks, recipe.eval.clusters)
+        return [task for task in named if task.cluster in held_out(fold) or not recipe.eval.held_out_only]
     return catalog.select(clusters=held_out(fold)) if held_out(fold) else []

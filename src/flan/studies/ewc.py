@@ -71,9 +71,7 @@ def _mix(recipe: Recipe, catalog: Catalog, encoder: Encoder, folder: Path, dev_r
     """Build the Mixture of the cluster that `folder` is named for, and return its Tasks' dev Examples."""
     named = [name for name in recipe.mixture.tasks if name in catalog.clusters[folder.name].tasks]
     mixture = recipe.mixture.model_copy(update={"tasks": named, "clusters": [] if named else [folder.name]})
-    summary = build_mixture(
-        recipe.model_copy(update={"mixture": mixture}), catalog, recipe.fold, folder, encoder
-    )
+    summary = build_mixture(recipe.model_copy(update={"mixture": mixture}), catalog, recipe.fold, folder, encoder)
     tasks = [catalog.tasks[name] for name, task in summary["tasks"].items() if task["drawn"]]
     return [x for task in tasks for x in dev_examples(task, encoder, -(-dev_rows // len(tasks)), recipe.seed)]
 

@@ -11,6 +11,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from flan.config.train import TrainConfig
+from flan.engine.compiling import compile_layers, is_worthwhile
 from flan.engine.forward import Forward
 from flan.training.corpus import Corpus
 from flan.training.distributed import say, summed
@@ -54,9 +55,18 @@ class PackTrainer(Durable):
         self.forward.verify(self.model_wrapped)
         if self.forward.path == "padded":
             say(f"Using padded batches: {self.forward.reason}")
+        if self._should_compile() and not compile_layers(self.forward):
+            say("Running without compiled layers, which failed a test batch.")
         self.model_wrapped.train()
         self._last_log = time.monotonic(), self.state.num_input_tokens_seen
         return prepared
+
+    def _should_compile(self) -> bool:
+        """For plain LoRA only: sharding, autocast and checkpointing each wrap a layer's call in their own way."""
+        wrapped = self.is_deepspeed_enabled or self.is_fsdp_enabled or self.args.bf16 or self.args.fp16
+        plain = self.config.lora_r and not (wrapped or self.config.qlora or self.forward.core.is_gradient_checkpointing)
+        tokens = (self.args.max_steps - self.state.global_step) * self.config.tokens_per_step // self.args.world_size
+        return bool(plain) and not self.args.torch_compile and is_worthwhile(self.forward, tokens)
 
     def training_step(self, model: nn.Module, inputs: Any, num_items_in_batch: Any = None) -> torch.Tensor:
         rows = self.steps.rows(self.state.global_step)
