@@ -86,7 +86,10 @@ def _peer(setup: Setup, model: str) -> Any:
 
     from flan.engine.loading import resolve_dtype
 
-    return HFLM(model, device=setup.device, dtype=resolve_dtype("auto"), max_length=MAX_LENGTH)
+    peer = HFLM(model, device=setup.device, dtype=resolve_dtype("auto"), max_length=MAX_LENGTH)
+    if peer.backend == "seq2seq":  # lm-eval ties the head to the embeddings after loading, which ruins Flan-T5
+        peer._model = peer.AUTO_MODEL_CLASS.from_pretrained(model, dtype=peer.model.dtype).to(setup.device)
+    return peer
 
 
 def _peer_run(setup: Setup, model: str, run: Any, size: int, work: list[Any]) -> Timing:

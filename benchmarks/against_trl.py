@@ -33,7 +33,7 @@ def training(setup: Setup, rows: int) -> Comparison:
     build_mixture(recipe, catalog_for(recipe), "all", mixture, encoder_for(recipe))
     ours = apart(_ours, recipe, mixture, setup.scratch / "ours")
     # A CPU does best with few tokens a pass, since TRL's attention there is dense over the pass.
-    variants = [(_ROW, False), (_ROW, True), (2 * _ROW, False)] if cpu else [(step // 2, True), (step, True)]
+    variants = [(_ROW, False), (2 * _ROW, False), (4 * _ROW, False)] if cpu else [(step // 2, True), (step, True)]
     peers = {variant: apart(_trl, setup, mixture, step, *variant) for variant in variants}
     (tokens, autocast), peer = max(peers.items(), key=lambda entry: entry[1].tokens / entry[1].seconds)
     settings = f"packing, {tokens} tokens a pass, autocast {'on' if autocast else 'off'}{', Liger' * _liger(setup)}"

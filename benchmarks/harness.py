@@ -69,7 +69,7 @@ def clock() -> float:
 def _measured(function: Callable[..., Timing], *arguments: Any) -> Timing:
     import torch
 
-    from flan.engine.loading import keep_freed_memory
+    from flan.engine.allocator import keep_freed_memory
 
     keep_freed_memory()  # the peers get our allocator setting too
     timing = function(*arguments)

@@ -10,6 +10,7 @@ from torch import Tensor
 from flan.engine import padded
 from flan.engine.attention import IMPLEMENTATION, Blocks, Layout, Ragged, run_flat
 from flan.engine.forest import groves, plant
+from flan.engine.logprobs import token_logprobs
 from flan.engine.requests import Likelihood, Pair
 
 
@@ -37,24 +38,19 @@ class Forward:
     @property
     def pack_tokens(self) -> int:
         """A good size for one call: a CPU wants activations in its cache, a GPU wants large products."""
-        return 1 if self._alone else 1024 if self.device.type == "cpu" else 8192
+        return 1 if self._alone else 2048 if self.device.type == "cpu" else 8192
 
     def __call__(self, pairs: Sequence[Pair], wrapped: Any = None) -> Tensor:
         """The float32 log-probability of each continuation token, flat, from one call of `wrapped`."""
-        logits, rows, targets = self._logits(pairs, wrapped)
-        return logits.log_softmax(-1, dtype=torch.float32)[rows, targets]
+        return token_logprobs(*self._logits(pairs, wrapped))
 
     @torch.inference_mode()
     def likelihoods(self, pairs: Sequence[Pair]) -> list[Likelihood]:
         logits, rows, targets = self._logits(pairs)
-        parts = logits.split(16 if logits.is_cpu else 1024)  # the float32 copy stays small
-        top = logits.amax(-1)
-        top_logprob = torch.cat([part.log_softmax(-1, dtype=torch.float32).amax(-1) for part in parts])
-        behind = logits[rows, targets].float() - top[rows].float()
-        greedy = behind == 0
-        greedy[behind == 0] = logits[rows[greedy]].argmax(-1) == targets[greedy]  # a tie goes to the lowest id
+        greedy = logits[rows, targets] == logits.amax(-1)[rows]
+        greedy[greedy.clone()] = logits[rows[greedy]].argmax(-1) == targets[greedy]  # a tie goes to the lowest id
         starts = np.cumsum([0] + [len(pair.continuation) for pair in pairs[:-1]])
-        totals = np.add.reduceat((top_logprob[rows] + behind).cpu().double().numpy(), starts)
+        totals = np.add.reduceat(token_logprobs(logits, rows, targets).cpu().double().numpy(), starts)
         firsts = np.logical_and.reduceat(greedy.cpu().numpy(), starts)
         return list(map(Likelihood, totals.tolist(), firsts.tolist()))
 

@@ -1,8 +1,6 @@
 """Loads weights, in a precision that suits the hardware."""
 
-import ctypes
 import os
-import platform
 import warnings
 from typing import Any
 
@@ -10,6 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from transformers.utils import logging
 
+from flan.engine.allocator import keep_freed_memory
 from flan.errors import FlanError
 from flan.models import load_config, locate, naming
 
@@ -51,14 +50,6 @@ def resolve_dtype(name: str) -> torch.dtype:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large freed blocks back to the kernel, so each new activation would pay for page faults again."""
-    if platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available():
-        mallopt, trim_threshold, mmap_max = ctypes.CDLL(None).mallopt, -1, -4
-        mallopt(trim_threshold, -1)
-        mallopt(mmap_max, 0)
 
 
 def _with_adapter(model: Any, folder: str, trainable: bool) -> Any:

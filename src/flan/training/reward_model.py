@@ -11,8 +11,9 @@ from transformers import AutoModelForSequenceClassification
 from transformers.modeling_outputs import CausalLMOutput
 from transformers.utils import logging
 
+from flan.engine.allocator import keep_freed_memory
 from flan.engine.forward import Forward
-from flan.engine.loading import default_device, keep_freed_memory, resolve_dtype
+from flan.engine.loading import default_device, resolve_dtype
 from flan.engine.lora import speed_up
 from flan.engine.requests import Pair, Tokens
 from flan.errors import FlanError
