@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 
-from flan.engine import attention
+from flan.engine import attention, products
 from flan.engine.engine import Engine
 from flan.engine.forest import groves, plant
 from flan.engine.forward import Forward
@@ -129,7 +129,8 @@ def test_half_precision_on_a_gpu_takes_the_variable_length_kernel():
 
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2"])
-def test_fused_lora_equals_pefts(kind):
+def test_fused_lora_equals_pefts(kind, monkeypatch):
+    monkeypatch.setattr(products, "_SMALLEST", 0)
     config = LoraConfig(
         r=4, lora_alpha=12, target_modules="all-linear", init_lora_weights=False, fan_in_fan_out=kind == "gpt2"
     )
@@ -173,3 +174,15 @@ def test_a_centred_head_keeps_bfloat16_logits_far_from_zero_precise():
     before = (head(states).float().log_softmax(-1) - exact).abs().max()
     centre_head(model)
     assert (head(states).float().log_softmax(-1) - exact).abs().max() < 0.01 < 0.1 < before
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "t5"])
+def test_rearranged_weights_give_the_same_numbers_and_never_go_stale(kind, monkeypatch):
+    monkeypatch.setattr(products, "_SMALLEST", 0)
+    plain, frozen, pairs = sharp(kind), sharp(kind), some_pairs()
+    products.freeze_products(frozen)
+    with torch.no_grad():
+        for _ in range(2):
+            torch.testing.assert_close(Forward(frozen)(pairs), Forward(plain)(pairs), atol=1e-4, rtol=1e-4)
+            for weight in (*plain.parameters(), *frozen.parameters()):
+                weight.mul_(0.5)

@@ -14,6 +14,7 @@ from flan.engine.forward import Forward
 from flan.engine.generation import Batch, write_padded
 from flan.engine.head import centre_head
 from flan.engine.loading import default_device, load_model
+from flan.engine.products import freeze_products
 from flan.engine.requests import Likelihood, Pair, Reply, Request
 from flan.errors import FlanError
 from flan.models import load_tokenizer
@@ -52,6 +53,7 @@ class Engine:
             speed_up(loaded)  # not merged: half-precision weights would round a small update away
         engine = cls(loaded, load_tokenizer(model, revision), max_length, end_ids)
         centre_head(engine.forward.core)
+        freeze_products(engine.model)
         if engine.path == "padded":
             print(f"{model} takes the padded path: {engine.forward.reason}.", file=sys.stderr)
         return engine

@@ -7,6 +7,8 @@ from peft.tuners.lora import Linear
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from flan.engine.products import frozen_product
+
 
 def speed_up(model: nn.Module) -> None:
     """Weights, their names and what is saved stay as peft has them."""
@@ -20,9 +22,9 @@ class _FusedLinear(Linear):
         if args or kwargs or not self._is_plain(x):
             return super().forward(x, *args, **kwargs)
         name, base = self.active_adapters[0], self.base_layer
-        weight = base.weight.T if self.fan_in_fan_out else base.weight
         down, up = self.lora_A[name].weight, self.lora_B[name].weight
-        flat = _Product.apply(x.reshape(-1, x.shape[-1]), weight, base.bias, down, up, self.scaling[name])
+        frozen = base.weight, base.bias, isinstance(base, Conv1D)
+        flat = _Product.apply(x.reshape(-1, x.shape[-1]), down, up, self.scaling[name], *frozen)
         return flat.view(*x.shape[:-1], -1)
 
     def _is_plain(self, x: Tensor) -> bool:
@@ -47,22 +49,23 @@ class _FusedLinear(Linear):
 
 
 class _Product(torch.autograd.Function):
-    """x W' + b + scale (x A') B'"""
+    """x W' + b + scale (x A') B', where GPT-2's layers store W `transposed`."""
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, down: Tensor, up: Tensor, scale: float
+        ctx: Any, x: Tensor, down: Tensor, up: Tensor, scale: float, weight: Tensor, bias: Any, transposed: bool
     ) -> Any:
         down, up = down.to(x.dtype), (up * scale).to(x.dtype)
         low = x @ down.T
         ctx.save_for_backward(x, weight, down, up, low)
-        ctx.scale = scale
-        return nn.functional.linear(x, weight, bias).addmm_(low, up.T)
+        ctx.scale, ctx.transposed = scale, transposed
+        return frozen_product(x, weight, bias, transposed).addmm_(low, up.T)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
         x, weight, down, up, low = ctx.saved_tensors
-        grad = grads[0]
+        grad, grad_x = grads[0], None
         grad_low = grad @ up
-        grad_x = (grad @ weight).addmm_(grad_low, down) if ctx.needs_input_grad[0] else None
-        return grad_x, None, None, grad_low.T @ x, (low.T @ grad).T * ctx.scale, None
+        if ctx.needs_input_grad[0]:
+            grad_x = frozen_product(grad, weight, None, not ctx.transposed).addmm_(grad_low, down)
+        return grad_x, grad_low.T @ x, (low.T @ grad).T * ctx.scale, None, None, None, None
