@@ -19,7 +19,8 @@ class Parser(argparse.ArgumentParser):
     """Takes Recipe's own `keys` (default: all) and each field of `sections`, as --name and --section.name."""
 
     def __init__(self, name: str, sections: Sequence[str] = (), keys: Sequence[str] | None = None, **kwargs: Any):
-        super().__init__(prog=f"flan {name}", allow_abbrev=False, **{"usage": "%(prog)s [flags]"} | kwargs)
+        kwargs.setdefault("usage", "%(prog)s [flags]")
+        super().__init__(prog=f"flan {name}", allow_abbrev=False, **kwargs)
         self._sections = sections
         self._flags: set[str] = set()
         if sections or keys is None or keys:

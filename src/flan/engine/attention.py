@@ -6,7 +6,7 @@ It plugs into a model through transformers' attention interface; the rest of the
 import inspect
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -52,7 +52,7 @@ class Blocks:
             width = -(-len(keys) // step) * step
             queries = np.minimum(np.arange(first, first + size), len(forest) - 1)
             by_width[width].append((queries, np.pad(keys, (0, width - len(keys))), np.arange(width) < len(keys)))
-        self._groups = []
+        self._groups: list[tuple[Any, Tensor]] = []
         placed = []
         for blocks in by_width.values():
             queries, keys, real = map(np.stack, zip(*blocks, strict=True))
@@ -113,7 +113,7 @@ class Ragged:
         lengths = [len(path) for path in paths]
         self._keys = torch.from_numpy(np.concatenate(paths)).to(device)
         bounds = [torch.tensor(np.cumsum([0, *x]), dtype=torch.int32, device=device) for x in (counts, lengths)]
-        self._segments = (*bounds, max(counts), max(lengths))
+        self._segments: Any = (*bounds, max(counts), max(lengths))
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float, dropout: float) -> Tensor:
         key, value = key.index_select(0, self._keys), value.index_select(0, self._keys)
@@ -121,7 +121,10 @@ class Ragged:
         if not _VARLEN_GROUPS_HEADS:
             key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], dim=1) for x in (key, value))
             grouped = {}
-        return varlen.varlen_attn(query, key, value, *self._segments, scale=scale, window_size=(-1, 0), **grouped)
+        causal = (-1, 0)
+        return cast(
+            Tensor, varlen.varlen_attn(query, key, value, *self._segments, scale=scale, window_size=causal, **grouped)
+        )
 
 
 Layout = type[Blocks] | type[Ragged]

@@ -22,7 +22,7 @@ def frozen_product(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: b
     return torch.ops.mkldnn._linear_pointwise(x, arranged, bias, "none", [], "")
 
 
-def freeze_products(model: nn.Module) -> None:
+def freeze_products(model: Any) -> None:
     """For a model whose weights will not change again."""
     for layer in model.modules():
         if type(layer) in _FROZEN and layer.weight.is_cpu:

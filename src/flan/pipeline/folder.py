@@ -18,8 +18,8 @@ _OURS = ("folds", "records", "studies", "results.json", "report.html", CONFIG)
 _WORK = ("records/*", "studies/*", "folds/*/*/checkpoint-*", "folds/*/*/flan.json")  # what would be a loss
 _LIBRARIES = ("flan-pipeline", "torch", "transformers", "peft", "datasets", "accelerate", "trl")
 # These say where things are or how fast to work, and change no result.
-_FREE = ("output_dir", "hub_mirror", "catalog", "mixture.workers")
-_FREE += ("eval.concurrency", "eval.retries", "eval.request_timeout", "eval.api_key_env", "rlhf.micro_batch_size")
+_FREE = {"output_dir", "hub_mirror", "catalog", "mixture.workers"}
+_FREE |= {"eval.concurrency", "eval.retries", "eval.request_timeout", "eval.api_key_env", "rlhf.micro_batch_size"}
 
 
 def claim(

@@ -8,6 +8,7 @@ from filelock import FileLock
 
 from flan.catalog.catalog import Catalog, catalog_for
 from flan.catalog.check import check_tasks
+from flan.catalog.tasks import Task
 from flan.config.recipe import Recipe
 from flan.data.shares import candidates
 from flan.errors import FlanError, suggest
@@ -71,7 +72,7 @@ def check_recipe(recipe: Recipe, catalog: Catalog, folds: Sequence[str]) -> None
 
     if recipe.eval.server:
         problems.append("eval.server: a run scores the models that it tunes. Score a server with `flan eval`.")
-    used = {}
+    used: dict[str, Task] = {}
     for fold in folds:
         scored = attempt(fold_tasks, recipe, catalog, fold)
         used |= {task.name: task for task in [*attempt(candidates, recipe, catalog, fold), *scored]}

@@ -64,7 +64,8 @@ class PackTrainer(Durable):
     def _should_compile(self) -> bool:
         """For plain LoRA only: sharding, autocast and checkpointing each wrap a layer's call in their own way."""
         wrapped = self.is_deepspeed_enabled or self.is_fsdp_enabled or self.args.bf16 or self.args.fp16
-        plain = self.config.lora_r and not (wrapped or self.config.qlora or self.forward.core.is_gradient_checkpointing)
+        recomputed = self.args.gradient_checkpointing or getattr(self.args, "activation_checkpointing", False)
+        plain = self.config.lora_r and not (wrapped or recomputed or self.config.qlora)
         tokens = (self.args.max_steps - self.state.global_step) * self.config.tokens_per_step // self.args.world_size
         return bool(plain) and not self.args.torch_compile and is_worthwhile(self.forward, tokens)
 
