@@ -1,5 +1,6 @@
 """What a tuned model remembers about its training, stored beside its weights."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -21,11 +22,13 @@ class Provenance:
     stages: list[str]  # "sft", then "reward", "rloo", "grpo" or "dpo"
     outside_data: bool = False  # some stage saw rows that name no Task
     details: dict[str, Any] = field(default_factory=dict)  # settings, tokens and time, by stage
+    base_revision: str | None = None
 
-    def exposure(self, cluster: str) -> Exposure:
+    def exposure(self, cluster: str, overlaps: Collection[str] = ()) -> Exposure:
+        """A cluster is not held out if the model saw one that `overlaps` it."""
         if cluster in self.tasks.values():
             return "held-in"
-        return "unknown" if self.outside_data else "held-out"
+        return "unknown" if self.outside_data or set(overlaps) & set(self.tasks.values()) else "held-out"
 
     def save(self, folder: Path) -> None:
         write_json(folder / FILE, asdict(self))

@@ -13,6 +13,15 @@ _PACKAGE = Path(__file__).resolve().parent
 BUILTIN = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.parents[1]
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FlanError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise FlanError(f"{path}: cannot be read: {error.strerror}.") from error
+
+
 def write_text(path: Path, text: str) -> None:
     """Replace a file in one step, so a kill or a full disk leaves the old one whole."""
     path.parent.mkdir(parents=True, exist_ok=True)

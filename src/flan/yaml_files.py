@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import yaml
 
 from flan.errors import FlanError
+from flan.storage import read_text
 
 MAX_BYTES = 4_000_000
 
@@ -32,7 +33,7 @@ for _loader, _tag, _pattern in [
     (_TextLoader, "merge", "<<"),
     (_TextLoader, "null", ""),
     (_TypedLoader, "null", "~|null"),
-    (_TypedLoader, "bool", "[Tt]rue|[Ff]alse"),
+    (_TypedLoader, "bool", "(?i:true|false)"),
     (_TypedLoader, "int", r"-?(0|[1-9]\d*(_\d{3})*)"),
     (_TypedLoader, "float", r"-?(\d*\.\d+|\d+\.?\d*[eE][-+]?\d+)"),
 ]:
@@ -53,6 +54,10 @@ def parse_yaml(content: str, where: str, *, text: bool = False) -> Any:
         fix = "Check the indentation, and quote any value that holds a colon or starts with {{."
         if "\t" in line:
             fix = "Indent with spaces, not tabs."
+        elif "\xa0" in content:
+            fix = "The file holds a no-break space; replace it with a plain one."
+        elif line.startswith("```"):
+            fix = "Remove the Markdown fence."
         elif "twice" in str(error.problem):
             fix = "Keep one."
         raise FlanError(f"{where}, line {number + 1}: {error.problem}. {fix}") from None
@@ -60,10 +65,7 @@ def parse_yaml(content: str, where: str, *, text: bool = False) -> Any:
         raise FlanError(f"{where}: is not YAML: {error}") from None
 
 
-def read_yaml(path: Path, *, text: bool = False) -> Any:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise FlanError(f"{path}: is over the limit of {MAX_BYTES:,} bytes for a YAML file.")
-        return parse_yaml(path.read_text(encoding="utf-8-sig"), str(path), text=text)
-    except (OSError, UnicodeDecodeError) as error:
-        raise FlanError(f"{path}: cannot be read as UTF-8 text: {error}") from None
+def read_yaml(path: Path) -> Any:
+    if path.stat().st_size > MAX_BYTES:
+        raise FlanError(f"{path}: is over the limit of {MAX_BYTES:,} bytes for a YAML file.")
+    return parse_yaml(read_text(path), str(path))

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import yaml
+from filelock import FileLock
 
 import flan
 from flan.catalog.catalog import catalog_for, load_catalog
@@ -122,12 +123,17 @@ def test_jobs_share_out_the_visible_gpus(monkeypatch):
         ("mine.yaml", "seed: 1\nseed: 2", [], ["mine.yaml, line 2", "twice"]),
         ("mine.yaml", "train:\n\tlora_r: 2", [], ["mine.yaml, line 2", "tabs"]),
         ("mine.yaml", "eval: {shots: many}", [], ["mine.yaml: eval.shots", "integer"]),
+        ("mine.yaml", "recipe: small", [], ["mine.yaml: recipe: unknown key"]),
+        ("mine.yaml", "train: {lora_r: true}", [], ["train.lora_r", "not true"]),
+        ("mine.yaml", "mixture: {size: 20,000}", [], ["without commas"]),
         ("", "", ["--learning_rat", "1"], ['Did you mean "--learning_rate"']),
         ("", "", ["--shots", "x"], ["flags", "shots"]),
         ("", "", ["--hold_out", "toy_topik"], ['Did you mean "toy_topic"']),
         ("", "", ["--lr_scheduler_type", "cosin"], ["cosine"]),
         ("", "", ["--model", "./nowhere"], ["./nowhere"]),
         ("", "", ["--launch", "zero33"], ['Did you mean "zero3"']),
+        ("", "", ["--batch_size", "16"], ["RLHF stage", "--tokens_per_step"]),
+        ("", "", ["--fold", "toy_topic", "--reevaluate"], ["without --fold"]),
         ("", "", ["--fold", "nli"], ['does not hold out "nli"']),
     ],
 )
@@ -172,3 +178,35 @@ def test_the_python_calls_chain_like_the_commands(recipe, tmp_path):
 def test_a_fold_scores_the_named_tasks_or_only_those_it_holds_out(recipe, only, expected):
     loaded = load_recipe(recipe, eval={"tasks": ["toy_headlines", "toy_moods"], "held_out_only": only})
     assert sorted(task.name for task in fold_tasks(loaded, catalog_for(loaded), "toy_sentiment")) == expected
+
+
+def test_a_path_in_a_recipe_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert load_recipe(output_dir="~/runs").output_dir == tmp_path / "runs"
+
+
+def test_a_run_resumes_from_a_copy_and_keeps_what_is_in_use(cli, recipe, tmp_path):
+    one = ["run", recipe, "--hold_out", "toy_topic", "--modes", "zero-shot", "--weight_decay", "1e-2", "--output_dir"]
+    assert cli(*one, "a")[0] == cli(*one, "a")[0] == 0
+    adapter = tmp_path / "a/folds/toy_topic/sft/adapter_model.safetensors"
+    written = adapter.stat().st_mtime_ns
+    shutil.copytree("a", "b")
+    assert "b/report.html" in cli("run", "b/config.yaml", "--overwrite")[1]
+    assert "would delete" in cli(*one, "a", "--model", adapter.parent, "--overwrite")[2]
+    with FileLock(tmp_path / "a/folds/toy_topic/.lock"):
+        assert "Another process" in cli(*one, "a", "--overwrite")[2]
+    assert adapter.stat().st_mtime_ns == written
+
+
+def test_a_cluster_is_not_held_out_once_one_that_overlaps_it_was_seen():
+    tuned = Provenance("base", False, {"mrpc": "paraphrase"}, [], ["sft"])
+    catalog = load_catalog()
+    assert [tuned.exposure(name, catalog.excluded([name])) for name in ("nli", "sentiment")] == ["unknown", "held-out"]
+
+
+@pytest.mark.slow
+def test_a_launched_run_goes_on_to_rlhf(cli, recipe, tmp_path):
+    (tmp_path / "cpu.yaml").write_text("distributed_type: 'NO'\nuse_cpu: true\nnum_processes: 1\n")
+    flags = ["--method", "rloo", "--steps", 1, "--batch_size", 2, "--measure_limit", 2, "--rlhf.max_new_tokens", 3]
+    assert cli("run", recipe, "--hold_out", "toy_topic", "--modes", "zero-shot", "--launch", "cpu.yaml", *flags)[0] == 0
+    assert {cell["model"] for cell in cells(tmp_path / "runs/mine")} == {"base", "sft", "rlhf"}

@@ -3,8 +3,9 @@
 import json
 
 import numpy as np
+from made_records import write_records
 
-from flan.evaluation.records import Record, write_records
+from flan.evaluation.records import Record
 from flan.report.run_files import MIXTURE
 from flan.storage import write_json
 

@@ -3,10 +3,10 @@
 import shutil
 
 import pytest
+from made_records import write_records
 from report import synthetic
 from report.synthetic import cell, right
 
-from flan.evaluation.records import write_records
 from flan.report.build import build_report, compare_runs
 
 api = pytest.importorskip("playwright.sync_api")

@@ -4,10 +4,9 @@ import json
 import shutil
 
 import pytest
+from made_records import write_records
 from report import synthetic
 from report.synthetic import cell, right
-
-from flan.evaluation.records import write_records
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,12 @@
 import json
 
 import pytest
+from made_records import write_records
 from report import synthetic
 from report.synthetic import cell, right
 
 from flan.errors import FlanError
-from flan.evaluation.records import NOTES, model_folder, write_records
+from flan.evaluation.records import NOTES, model_folder
 from flan.report.build import build_report
 from flan.report.run_files import MIXTURE, read_training
 from flan.storage import write_json

@@ -22,7 +22,7 @@ def test_numbers_are_compared_as_numbers(reply, gold):
 
 @pytest.mark.parametrize("options", [(), CITIES])
 def test_the_stated_letter_wins_over_the_last_one(options):
-    assert predict("letter", "I pick (B), not (A) or (C).", options) == "B"
+    assert predict("letter", "I choose (B), not (C) or (A).", options) == "B"
 
 
 @pytest.mark.parametrize(

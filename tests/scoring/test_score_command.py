@@ -3,8 +3,9 @@ import random
 
 import pytest
 import sacrebleu
+from made_records import write_records
 
-from flan.evaluation.records import Record, write_records
+from flan.evaluation.records import Record
 
 ROWS = [
     {"output": "3 + 4 = 7. The answer is $7.00.", "answer": "7"},
@@ -59,7 +60,7 @@ def test_a_small_corpus_scores_as_in_sacrebleu(cli, tmp_path, metric, library):
         ([{"output": "a", "answer": 1, "options": ["x", "y"]}], "accuracy", "not one of the options"),
         ([{"output": "a", "answer": "x", "options": "x, y"}], "accuracy", "must be a list"),
         (ROWS, "numbr", 'Did you mean "number"'),
-        (ROWS, "mauve", "needs 20 or more"),
+        pytest.param(ROWS, "mauve", "needs 20 or more", marks=pytest.mark.slow),
     ],
 )
 def test_mistakes_are_explained(cli, tmp_path, rows, metric, message):
@@ -69,6 +70,7 @@ def test_mistakes_are_explained(cli, tmp_path, rows, metric, message):
     assert (code, out) == (2, "") and message in err
 
 
+@pytest.mark.slow
 def test_mauve_tells_like_texts_from_unlike_ones(cli, tmp_path, tiny_model):
     pytest.importorskip("mauve")
     draw = random.Random(0)

@@ -75,6 +75,7 @@ def test_a_tuned_head_on_tied_embeddings_survives_merge_and_reload(tmp_path, set
     torch.testing.assert_close(merged(IDS).logits, unmerged(IDS).logits)
 
 
+@pytest.mark.slow
 def test_qlora_is_merged_into_dequantized_weights(tiny_model, tmp_path):
     pytest.importorskip("bitsandbytes")
     stage = tune(tiny_model, tmp_path / "sft", qlora=True)
@@ -99,6 +100,22 @@ def test_an_adapter_whose_keys_do_not_line_up_is_refused(run, tmp_path):
     save_file(renamed, stage / "adapter_model.safetensors")
     with pytest.raises(FlanError, match="does not fit its base model"):
         export_model(stage, tmp_path / "merged")
+    assert not (tmp_path / "merged").exists()
+
+
+def test_an_adapter_with_weights_to_spare_is_refused(run, tmp_path):
+    stage = shutil.copytree(run / "folds/translation/sft", tmp_path / "sft")
+    stored = {name: weight.clone() for name, weight in tuning.weights(stage).items()}
+    spare = {name.replace("layers.1.", "layers.2."): weight.clone() for name, weight in stored.items()}
+    save_file(spare | stored, stage / "adapter_model.safetensors")
+    with pytest.raises(FlanError, match="0 weights are missing and 14 unused"):
+        load_model(str(stage))
+
+
+def test_a_merge_that_moves_the_logits_writes_nothing(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("flan.training.export.merge", lambda model: model.unload())
+    with pytest.raises(FlanError, match="merging moves its logits"):
+        export_model(run / "folds/translation/sft", tmp_path / "merged")
     assert not (tmp_path / "merged").exists()
 
 

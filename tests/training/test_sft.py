@@ -74,7 +74,7 @@ def test_saving_memory_changes_no_result(tiny_model, data, tmp_path, change):
         ("tiny_t5", "float32", {"lora_r": 0, "optim": "adafactor", "gradient_checkpointing": True}),
         ("tiny_model", "bfloat16", {"loss_weighting": "example"}),
         ("tiny_model", "bfloat16", {"lora_r": 0}),
-        ("tiny_chat", "float32", {"qlora": True}),
+        pytest.param("tiny_chat", "float32", {"qlora": True}, marks=pytest.mark.slow),
     ],
 )
 def test_each_way_of_tuning_learns_and_keeps_fp32_weights(request, data, tmp_path, model, dtype, settings):
@@ -210,3 +210,16 @@ def test_layers_tuned_in_full_beside_lora_work_in_bfloat16(tiny_model, data, tmp
     train_sft(recipe(tiny_model, half, lora_modules_to_save=["embed_tokens", "lm_head"]), tmp_path / "first", data)
     train_sft(recipe(tmp_path / "first", half), tmp_path / "further", data)
     assert logged(tmp_path / "further")[-1] < logged(tmp_path / "first")[0]
+
+
+def test_the_end_token_carries_loss_when_it_is_also_the_pad_token(tmp_path):
+    model, tokenizer = tiny.model(pad_token_id=1), tiny.tokenizer()
+    tokenizer.pad_token = tokenizer.eos_token
+    for part in (model, tokenizer):
+        part.save_pretrained(tmp_path / "base")
+    data = tuning.write(tmp_path / "one.jsonl", [{"prompt": "the coin", "completion": " is"}])
+    train_sft(recipe(tmp_path / "base"), tmp_path / "out", data)
+    prompt, whole = tokenizer.encode("the coin"), [*tokenizer.encode("the coin is"), 1]
+    labels = [-100] * len(prompt) + whole[len(prompt) :]
+    expected = model(torch.tensor([whole]), labels=torch.tensor([labels])).loss.item()
+    assert logged(tmp_path / "out") == pytest.approx([expected], abs=1e-5)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flan.catalog.entries import checked_entry, metric_of, names, source_of
-from flan.catalog.shapes import is_texts, parse_mapping, read_text, unknown_keys
+from flan.catalog.shapes import is_texts, parse_mapping, unknown_keys
 from flan.catalog.tasks import Task
 from flan.errors import FlanError, suggest
-from flan.storage import BUILTIN, check_format
+from flan.storage import BUILTIN, check_format, read_text
 
 if TYPE_CHECKING:
     from flan.config.recipe import Recipe

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from flan.catalog.files import Row
-from flan.catalog.shapes import parse_mapping, read_text
+from flan.catalog.shapes import parse_mapping
 from flan.catalog.sources import JoinedRows, MissingData, Rows
+from flan.storage import read_text
 
 SPLIT = re.compile(r"([\w.-]+)(?:\[(-?\d+)?:(-?\d+)?\])?")  # train, train[:-1000]
 HUGE_DOWNLOAD = 2 * 2**30  # bytes; past this, a Parquet dataset is read in place instead of downloaded

@@ -7,15 +7,6 @@ from flan.errors import FlanError, suggest
 from flan.yaml_files import parse_yaml
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise FlanError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from error
-    except OSError as error:
-        raise FlanError(f"{path}: cannot be read: {error.strerror}.") from error
-
-
 def parse_mapping(text: str, path: Path, first_line: int = 1) -> dict[str, Any]:
     """`text`, which starts at `first_line` of `path`, without the keys that are left empty."""
     content = parse_yaml("\n" * (first_line - 1) + text, str(path), text=True) or {}

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from flan.catalog.items import Item, label_key
-from flan.catalog.shapes import is_text_map, parse_mapping, read_text, unknown_keys
+from flan.catalog.shapes import is_text_map, parse_mapping, unknown_keys
 from flan.errors import FlanError, suggest
+from flan.storage import read_text
 
 if TYPE_CHECKING:
     from flan.catalog.sandbox import Jinja

@@ -71,7 +71,14 @@ class Parser(argparse.ArgumentParser):
         for path, value in (settings | self._training_arguments(unknown)).items():
             section, _, key = path.rpartition(".")
             (overrides.setdefault(section, {}) if section else overrides)[key] = value
-        return load_recipe(getattr(args, "recipe", None) or getattr(args, "config", None), **overrides), args
+        source, rlhf = getattr(args, "recipe", None) or getattr(args, "config", None), overrides.get("rlhf", {})
+        # --batch_size and --steps sound like SFT's, and must not switch a whole stage on.
+        if rlhf and "train" in self._sections and "method" not in rlhf and not load_recipe(source).rlhf:
+            raise FlanError(
+                f"--{next(iter(rlhf))} is a setting of the RLHF stage, which this recipe does not have. Add --method "
+                "to run one. For SFT and scoring, see --tokens_per_step, --max_steps and --limit."
+            )
+        return load_recipe(source, **overrides), args
 
     def _training_arguments(self, unknown: list[str]) -> dict[str, Any]:
         """Flags that we do not define may be fields of TrainingArguments."""

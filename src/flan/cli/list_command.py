@@ -9,6 +9,7 @@ from typing import Any
 from flan.catalog.catalog import Catalog, catalog_for
 from flan.catalog.tasks import Task
 from flan.cli.flags import Parser
+from flan.config.section import comma_list
 
 CATALOG_KEYS = ["catalog", "hub_mirror", "splits"]
 _STATUS = {
@@ -36,10 +37,6 @@ def main(argv: list[str]) -> None:
 def add_selection(parser: Parser) -> None:
     for flag, noun in (("--tasks", "Tasks"), ("--clusters", "clusters")):
         parser.add_argument(flag, type=comma_list, default=[], metavar="A,B", help=f"Only these {noun}.")
-
-
-def comma_list(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def positive(text: str) -> int:

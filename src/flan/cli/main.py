@@ -9,7 +9,7 @@ import sys
 from flan.errors import FlanError
 
 COMMANDS = {
-    "run": "mix, tune one model per held-out cluster, evaluate and report",
+    "run": "take a recipe from its rows to the held-out matrix",
     "list": "show the catalog's Tasks",
     "new": "scaffold a Task from a data file",
     "check": "validate clusters and Templates on real rows, without a model",

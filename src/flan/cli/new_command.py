@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flan.catalog.scaffold import scaffold
 from flan.cli.flags import Parser
-from flan.cli.list_command import comma_list
+from flan.config.section import comma_list
 
 
 def main(argv: list[str]) -> None:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from flan.cli.flags import Parser
+from flan.config.section import comma_list
 
 
 def main(argv: list[str]) -> None:
@@ -10,7 +11,7 @@ def main(argv: list[str]) -> None:
         "run",
         sections=["train", "eval", "mixture", "rlhf"],
         usage="flan run RECIPE [flags]",
-        description="Mix, tune one model per held-out cluster, evaluate and report. Run it again to resume.",
+        description="Take a recipe from its rows to its report. Run it again to resume.",
     )
     parser.add_argument("recipe", nargs="?", help="A recipe's file, or the name of a shipped one, such as quickstart.")
     parser.add_argument("--fold", default="", metavar="A,B", help="Run only these folds, into the shared report.")
@@ -29,5 +30,5 @@ def main(argv: list[str]) -> None:
 
     output_dir = recipe.output_dir or default_folder(Path(source))
     options = {name: getattr(args, name) for name in ("launch", "jobs", "overwrite", "reevaluate")}
-    print_matrix(run_recipe(recipe, output_dir, folds=[fold for fold in args.fold.split(",") if fold], **options))
+    print_matrix(run_recipe(recipe, output_dir, folds=comma_list(args.fold), **options))
     print(f"Report: {output_dir / 'report.html'}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from flan.cli.flags import Parser
+from flan.config.section import comma_list
 from flan.errors import FlanError
 from flan.scoring.metrics import METRICS, get_metric
 
@@ -82,7 +83,7 @@ def _rescore(args: argparse.Namespace) -> None:
 
     if args.metric == "mauve" or args.rows:
         raise FlanError(f"{args.path}: is a folder, and MAUVE and --rows need a file of outputs.")
-    count = rescore(args.path, args.metric, [name.strip() for name in args.tasks.split(",")] if args.tasks else ())
+    count = rescore(args.path, args.metric, comma_list(args.tasks or ""))
     results = build_report(args.path)
     if args.json:
         print(json.dumps(results))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from flan.cli.flags import Parser
+from flan.config.section import comma_list
 
 
 def main(argv: list[str]) -> None:
@@ -20,7 +21,7 @@ def main(argv: list[str]) -> None:
 
     from flan.studies.ewc import study_ewc
 
-    study_ewc(recipe, args.sequence.split(","), args.lambdas, recipe.output_dir or Path("runs/ewc"), args.dev_rows)
+    study_ewc(recipe, comma_list(args.sequence), args.lambdas, recipe.output_dir or Path("runs/ewc"), args.dev_rows)
 
 
 def numbers(text: str) -> list[float]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from flan.cli.flags import Parser
+from flan.config.section import comma_list
 from flan.studies.layers_orders import VARIANTS
 
 
@@ -28,7 +29,7 @@ def main(argv: list[str]) -> None:
 
     output_dir = recipe.output_dir or Path("runs", "layers")
     options = {name: getattr(args, name) for name in ("starts", "shuffles", "loops", "overwrite")}
-    options |= {"variants": args.variants.split(","), "with_base": not args.no_base}
+    options |= {"variants": comma_list(args.variants), "with_base": not args.no_base}
     publish(output_dir, **study_layers(recipe, output_dir, **options))
 
 

@@ -96,6 +96,8 @@ def _likely_key(model: type[BaseModel], location: tuple[int | str, ...]) -> str:
         if field := model.model_fields.get(str(part)):
             model = section_of(field.annotation) or model
     key = str(location[-1])
+    if key.isdigit():
+        return "Write numbers without commas."
     for name, field in model.model_fields.items():
         if (inner := section_of(field.annotation)) and key in inner.model_fields:
             return f'It belongs under "{name}:".'
@@ -123,4 +125,5 @@ def _read(path: Path) -> dict[str, Any]:
         raise FlanError(f"{path}: a recipe holds `key: value` lines, such as `hold_out: [nli]`.")
     check_format(path, int(version) if (version := str(content.pop("format", 1))).isdigit() else version)
     # A section whose lines are all commented out reads as null.
-    return {key: value for key, value in content.get("recipe", content).items() if value is not None}
+    stored = isinstance(content.get("recipe"), dict)  # a run's config.yaml
+    return {key: value for key, value in (content["recipe"] if stored else content).items() if value is not None}

@@ -1,5 +1,6 @@
 """What all settings share: validated once, frozen, and strict about unknown keys."""
 
+from pathlib import Path
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
@@ -16,6 +17,10 @@ def kinds(annotation: Any) -> list[Any]:
     return [get_origin(member) or member for member in members]
 
 
+def comma_list(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
 class Section(BaseModel):
     """A field's docstring is its `--help`."""
 
@@ -25,9 +30,21 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _split_lists(cls, value: Any, info: ValidationInfo) -> Any:
-        """`a,b` is a list wherever only a list fits, in a file as in a flag."""
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        """In a file as in a flag, `a,b` is a list wherever only a list fits, and `true` is no number."""
         taken = kinds(cls.model_fields[str(info.field_name)].annotation)
         if isinstance(value, str | int) and (list in taken or tuple in taken) and type(value) not in taken:
-            return [part.strip() for part in str(value).split(",") if part.strip()]
+            return comma_list(str(value))
+        if isinstance(value, bool) and bool not in taken:
+            raise ValueError(f"takes a value, not {str(value).lower()}.")
+        if isinstance(value, int) and str in taken and int not in taken:
+            return str(value)  # a commit that happens to be all digits
         return value
+
+    @field_validator("*")
+    @classmethod
+    def _from_home(cls, value: Any) -> Any:
+        """No shell expands `~` in a recipe."""
+        if isinstance(value, str) and value.startswith("~/"):
+            return str(Path(value).expanduser())
+        return value.expanduser() if isinstance(value, Path) else value

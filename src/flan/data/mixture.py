@@ -78,7 +78,10 @@ def _claim(folder: Path) -> Iterator[Path]:
         raise FlanError(f"{folder}: is in use and holds no Mixture. Choose a new or empty folder for output_dir.")
     if others := sorted(set((folder / _DATA).glob("*")) - set((folder / _DATA).glob("train-*-of-*.parquet"))):
         raise FlanError(f"{others[0]}: is not part of the Mixture. Move it, or choose another output_dir.")
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FlanError(f"{folder}: cannot be made: {error.strerror}. Choose another output_dir.") from None
     with FileLock(folder / _LOCK):
         scratch = folder / _SCRATCH
         shutil.rmtree(scratch, ignore_errors=True)

@@ -22,6 +22,7 @@ from flan.evaluation.ranks import rank
 from flan.evaluation.records import NOTES, Record, model_folder, write_file
 from flan.evaluation.statistics import choose
 from flan.evaluation.subject import Query, Subject
+from flan.provenance import Exposure
 from flan.storage import digest, write_json
 
 
@@ -35,7 +36,8 @@ def evaluate(
     plans, subject = make_plans(recipe, catalog, tasks), Subject(recipe, str(model))
     console = Console(stderr=True, quiet=rank() > 0)
     with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as progress:
-        Evaluation(recipe, subject, name, fold, Path(output_dir), progress).run(plans)
+        overlaps = {task.cluster: catalog.excluded([task.cluster]) for task in tasks}
+        Evaluation(recipe, subject, name, fold, Path(output_dir), progress, overlaps).run(plans)
 
 
 @dataclass
@@ -46,6 +48,7 @@ class Evaluation:
     fold: str
     run_dir: Path
     progress: Progress
+    overlaps: Mapping[str, set[str]] = field(default_factory=dict)  # by cluster
     notes: list[dict[str, str]] = field(default_factory=list)
 
     def run(self, plans: Sequence[Plan]) -> None:
@@ -124,7 +127,7 @@ class Evaluation:
         return asked
 
     def _record(self, protocol: Protocol, split: str, question: Question, answers: Mapping[str, Any]) -> Record:
-        task, provenance = protocol.plan.task, self.subject.provenance
+        task = protocol.plan.task
         item, template, example = question.item, question.candidate.template, question.example
         said = {rule: answers[query.key] for rule, query in question.queries.items()}
         samples = said.get("generate", [])  # each holds (text, cut off) for every Turn
@@ -133,7 +136,7 @@ class Evaluation:
             key=digest([query.key for query in question.queries.values()]),
             model=self.name,
             fold=self.fold,
-            exposure=provenance.exposure(task.cluster) if provenance else "unknown",
+            exposure=self._exposure(task),
             cluster=task.cluster,
             task=task.name,
             generated=task.generated,
@@ -158,8 +161,15 @@ class Evaluation:
         )
         return judged(record, task.metric, protocol.metric)
 
+    def _exposure(self, task: Task) -> Exposure:
+        provenance = self.subject.provenance
+        return provenance.exposure(task.cluster, self.overlaps.get(task.cluster, ())) if provenance else "unknown"
+
     def _note_limits(self, protocol: Protocol) -> None:
-        plan, config = protocol.plan, self.recipe.eval
+        plan, config, provenance = protocol.plan, self.recipe.eval, self.subject.provenance
+        unplanned = provenance and not self.fold and plan.task.cluster not in provenance.held_out
+        if unplanned and self._exposure(plan.task) == "held-out":
+            self._note(plan, "its cluster was not in hold_out, so the leak check may not have covered its rows")
         for reason, count in plan.dropped.items():
             self._note(plan, f"{count} eval rows passed over: {reason}")
         for each in plan.candidates:

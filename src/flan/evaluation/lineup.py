@@ -22,8 +22,8 @@ def lineup(recipe: Recipe, name: str | None = None, with_base: bool = True) -> d
     tuned = {name or ("tuned" if provenance is None else "sft" if provenance.stages[-1] == "sft" else "rlhf"): recipe}
     if not with_base:
         return tuned
-    base = provenance.base_model if provenance else location.base
-    changes: dict[str, object] = {"model": base, "revision": location.revision if base == location.base else None}
+    base, revision = (provenance.base_model, provenance.base_revision) if provenance else location[:2]
+    changes: dict[str, object] = {"model": base, "revision": revision}
     if recipe.chat is None and provenance and not provenance.chat:
         changes["chat"] = False  # the same prompts as the tuned model, even if the base has a chat template
     return {BASE: recipe.model_copy(update=changes)} | tuned

@@ -1,7 +1,6 @@
 """One Record per evaluated Example. Every table and report derives from these."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -67,16 +66,6 @@ def read_records(run_dir: Path) -> Iterator[Record]:
 def read_notes(run_dir: Path) -> list[dict[str, str]]:
     """What was skipped or left out, and why: each has model, fold, task, mode and note."""
     return [note for path in sorted(run_dir.glob(f"records/*@*/{NOTES}")) for note in read_json(path)["notes"]]
-
-
-def write_records(run_dir: Path, records: Iterable[Record]) -> None:
-    """Store Records made elsewhere, one file per model, fold, Task and mode."""
-    files = defaultdict(list)
-    for record in records:
-        folder = model_folder(run_dir, record.model, record.fold)
-        files[folder / f"{quote(record.task, safe='')}.{record.mode}.jsonl"].append(record)
-    for path, group in files.items():
-        write_file(path, group)
 
 
 def read_file(path: Path) -> Iterator[Record]:

@@ -81,7 +81,7 @@ class Fold:
         return self._train("rlhf", output_dir, policy_here, *flags)
 
     def _train(self, command: str, output_dir: Path, here: Callable[[], None], *flags: object) -> Path:
-        if Provenance.load(output_dir):
+        if command == "train" and Provenance.load(output_dir):  # the later stages check their own inputs first
             self._say(f"{output_dir.name} is finished")
         else:
             self._say(f"training {output_dir.name}")

@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import FileLock, Timeout
 
 from flan.config.loading import changes, load_recipe
 from flan.config.recipe import Recipe
 from flan.errors import FlanError
 from flan.storage import write_text
 from flan.training.stage import binding
+from flan.yaml_files import parse_yaml
 
 CONFIG = "config.yaml"
 _OURS = ("folds", "records", "studies", "results.json", "report.html", CONFIG)
 _WORK = ("records/*", "studies/*", "folds/*/*/checkpoint-*", "folds/*/*/flan.json")  # what would be a loss
 _LIBRARIES = ("flan-pipeline", "torch", "transformers", "peft", "datasets", "accelerate", "trl")
 # These say where things are or how fast to work, and change no result.
-_FREE = {"output_dir", "hub_mirror", "catalog", "mixture.workers"}
+_FREE = {"hub_mirror", "catalog", "mixture.workers"}
 _FREE |= {"eval.concurrency", "eval.retries", "eval.request_timeout", "eval.api_key_env", "rlhf.micro_batch_size"}
 
 
@@ -37,7 +39,7 @@ def claim(
         if changed and any(any(output_dir.glob(pattern)) for pattern in _WORK):
             raise _refusal(output_dir, changed)
         if changed or overwrite:
-            _clear(output_dir)
+            _clear(recipe, output_dir)
     elif taken := [name for name in _OURS if (output_dir / name).exists()]:
         raise FlanError(f"{output_dir} is not a run folder, yet holds {taken[0]}. Give another --output_dir.")
     started = {"versions": {name: version(name) for name in _LIBRARIES}, "revisions": revisions or {}}
@@ -49,7 +51,8 @@ def claim(
 
 
 def _settings(recipe: Recipe) -> dict[str, Any]:
-    return recipe.model_dump(mode="json")
+    """As they read back from the file. It names no output_dir, so a copied or moved run belongs to its new folder."""
+    return parse_yaml(yaml.safe_dump(recipe.model_dump(mode="json") | {"output_dir": None}, sort_keys=False), CONFIG)
 
 
 def _deciding(recipe: Recipe) -> dict[str, Any]:
@@ -85,7 +88,19 @@ def _refusal(output_dir: Path, changed: list[str]) -> FlanError:
     return FlanError(f"{output_dir} holds another run:", *(f"  {change}" for change in changed), fixes)
 
 
-def _clear(output_dir: Path) -> None:
+def _clear(recipe: Recipe, output_dir: Path) -> None:
+    """Unless the new run reads something from the old, or the old is still running."""
+    preferences = [recipe.rlhf.reward_model, recipe.rlhf.data, recipe.rlhf.prompts] if recipe.rlhf else []
+    for needed in filter(None, [recipe.model, *recipe.train.ewc_data, *preferences]):
+        if any(Path(str(needed)).resolve().is_relative_to((output_dir / name).resolve()) for name in _OURS):
+            raise FlanError(
+                f"Replacing {output_dir} would delete {needed}, which is needed. Give another --output_dir."
+            )
+    for lock in output_dir.glob("folds/**/.lock"):
+        try:
+            FileLock(lock).acquire(timeout=0).lock.release()
+        except Timeout:
+            raise FlanError(f"Another process is running in {output_dir}. Give another --output_dir.") from None
     for name in _OURS:
         if (output_dir / name).is_dir():
             shutil.rmtree(output_dir / name)

@@ -10,6 +10,7 @@ from flan.catalog.catalog import Catalog, catalog_for
 from flan.catalog.check import check_tasks
 from flan.catalog.tasks import Task
 from flan.config.recipe import Recipe
+from flan.data.mixture import read_summary
 from flan.data.shares import candidates
 from flan.errors import FlanError, suggest
 from flan.evaluation import plan
@@ -33,11 +34,13 @@ def run_recipe(
 ) -> dict[str, Any]:
     """Returns what results.json holds. `folds` picks some of the recipe's; the report covers all that have been run."""
     catalog, config = catalog_for(recipe), find_launch(launch) if launch else None
-    names = _chosen(recipe, folds, overwrite)
+    names = _chosen(recipe, folds, overwrite or reevaluate)
     check_recipe(recipe, catalog, names)
     environments = job_environments(min(jobs, len(names))) if jobs > 1 else []
-    claim(recipe, output_dir, overwrite, {recipe.model: fingerprint(recipe.model, recipe.revision)}, reevaluate)
     work = [Fold(name, recipe, catalog, output_dir, config) for name in names]
+    if reevaluate and not overwrite:
+        _check_same_rows(work)
+    claim(recipe, output_dir, overwrite, {recipe.model: fingerprint(recipe.model, recipe.revision)}, reevaluate)
     for fold in work:  # a row that breaks the last fold's Mixture should show before the first fold trains
         fold.mix()
     if environments:
@@ -84,6 +87,19 @@ def check_recipe(recipe: Recipe, catalog: Catalog, folds: Sequence[str]) -> None
         raise FlanError(*dict.fromkeys(problems))
 
 
+def _check_same_rows(folds: Sequence[Fold]) -> None:
+    """Which Tasks are scored decides which training rows count as leaks."""
+    for fold in folds:
+        try:
+            if read_summary(fold.folder / "mixture"):
+                fold.mix()
+        except FlanError:
+            raise FlanError(
+                f"--reevaluate: these settings, Templates or scored Tasks give {fold.name} other training rows than it "
+                f"was tuned on. Give another --output_dir, or use `flan eval --model {fold.folder / 'sft'}`."
+            ) from None
+
+
 def _check_training(recipe: Recipe) -> None:
     from flan.training.arguments import check_train
 
@@ -94,9 +110,9 @@ def _check_training(recipe: Recipe) -> None:
         check_rlhf(recipe)
 
 
-def _chosen(recipe: Recipe, folds: Sequence[str], overwrite: bool) -> list[str]:
+def _chosen(recipe: Recipe, folds: Sequence[str], whole: bool) -> list[str]:
     if unknown := [fold for fold in folds if fold not in recipe.folds]:
         raise FlanError(f'--fold: the recipe does not hold out "{unknown[0]}". {suggest(unknown[0], recipe.folds)}')
-    if folds and overwrite:
-        raise FlanError("--overwrite replaces the whole run, other folds included. Give it without --fold.")
+    if folds and whole:
+        raise FlanError("--overwrite and --reevaluate apply to the whole run. Give them without --fold.")
     return list(dict.fromkeys(folds or recipe.folds))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from flan import markdown
 from flan.report.results import CLUSTER_KEYS, Json
 
 _LABELS = ("mode", "exposure", "cluster", "task", "fold", "metric")
@@ -63,9 +64,8 @@ def _inert(value: Any) -> Any:
 
 
 def to_markdown(results: Json) -> str:
-    header, *rows = _text(results, lambda cell: re.sub(r"([\\`*_|<>&\[\]~$])", r"\\\1", cell))
-    rule = ["---"] * 4 + ["---:"] * (len(header) - 4)
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+    header, *rows = _text(results, str)
+    return markdown.table(header, rows, numbers=len(header) - 4) + "\n"
 
 
 def to_latex(results: Json) -> str:

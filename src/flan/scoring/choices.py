@@ -41,7 +41,7 @@ def stated_yes_no(reply: str) -> str | None:
 def stated_letter(reply: str) -> str | None:
     """The letter a reply picks when the options' text is unknown.
 
-    >>> stated_letter("I pick (B), not (A) or (C).")
+    >>> stated_letter("I choose (B), not (C) or (A).")
     'B'
     """
     return _pick(reply, lambda sentence: _letters(sentence, {letter: letter for letter in ascii_uppercase}))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import stats
 from torch import nn
 
 from flan.config.recipe import Recipe
@@ -22,6 +21,7 @@ from flan.studies.influence_target import Target
 from flan.training.distributed import say
 from flan.training.gradients import example_gradients, tuned_weights
 from flan.training.logs import LOG
+from flan.training.rlhf_statistics import mean_interval
 from flan.training.stage import SETTINGS, checkpoints
 
 
@@ -94,8 +94,7 @@ def losses(engine: Engine, pairs: Sequence[Pair]) -> np.ndarray:
 
 def mean_with_interval(values: np.ndarray, name: str) -> dict[str, float | None]:
     """Student's 95% interval, because these scores have no bounds. One value gives none."""
-    mean, count = float(values.mean()), len(values)
-    if count == 1:
-        return {name: mean, "low": None, "high": None}
-    margin = float(stats.t.ppf(0.975, count - 1) * stats.sem(values))
-    return {name: mean, "low": mean - margin, "high": mean + margin}
+    if len(values) == 1:
+        return {name: float(values[0]), "low": None, "high": None}
+    found = mean_interval(values)
+    return {name: found["mean"], "low": found["low"], "high": found["high"]}

@@ -1,12 +1,11 @@
 """The README.md of an exported model: how to prompt it, what it was tuned on and how it scored."""
 
-import re
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import yaml
 
 from flan.data.encoding import Encoder
+from flan.markdown import plain, table
 from flan.provenance import Provenance
 from flan.storage import read_json
 
@@ -15,7 +14,7 @@ def model_card(stage: Path, provenance: Provenance, encoder: Encoder, quantized:
     base = provenance.base_model
     local = Path(base).exists()  # the Hub accepts only its own ids as base_model
     front = {"library_name": "transformers", "tags": ["instruction-tuning"]} | ({} if local else {"base_model": base})
-    name = _plain(Path(base).name if local else base)
+    name = plain(Path(base).name if local else base)
     sections = [
         f"---\n{yaml.safe_dump(front)}---",
         f"# {name}, instruction-tuned",
@@ -41,7 +40,7 @@ def _prompt_format(encoder: Encoder) -> list[str]:
 
 
 def _training(provenance: Provenance) -> list[str]:
-    parts = ["## Training", f"Held-out clusters: {', '.join(map(_plain, provenance.held_out)) or 'none'}."]
+    parts = ["## Training", f"Held-out clusters: {', '.join(map(plain, provenance.held_out)) or 'none'}."]
     if provenance.outside_data:
         parts.append("Some training rows named no Task, so no cluster is known to be unseen.")
     for name, stage in provenance.details.items():
@@ -52,7 +51,7 @@ def _training(provenance: Provenance) -> list[str]:
                 for task, size in examples.items()
             ]
             parts.append(f"Stage {name} took {stage['steps']:,} steps over {stage['tokens']:,} tokens of this mixture:")
-            parts.append(_table(["Task", "Cluster", "Examples", "Share"], rows))
+            parts.append(table(["Task", "Cluster", "Examples", "Share"], rows))
     return parts
 
 
@@ -74,21 +73,8 @@ def _scores(stage: Path, quantized: bool) -> list[str]:
     if not rows:
         return ["## Scores", "None: this model did not come from an evaluated `flan run`."]
     note = "From 0 to 100, with 95% intervals." + (" Measured with the adapter on the unquantized base." * quantized)
-    return ["## Scores", note, _table(["Task", "Exposure", "Mode", "Metric", "Base", "Tuned", "Items"], rows)]
+    return ["## Scores", note, table(["Task", "Exposure", "Mode", "Metric", "Base", "Tuned", "Items"], rows)]
 
 
 def _interval(score: dict[str, float] | None) -> str:
     return f"{score['score']:.1f} ({score['low']:.1f} to {score['high']:.1f})" if score else ""
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(map(_plain, row))} |" for row in [header, ["---"] * len(header), *rows])
-
-
-def _plain(text: str) -> str:
-    r"""Names come from users' data, and must not turn into Markdown or HTML.
-
-    >>> print(_plain("a|b <i>"))
-    a\|b \<i\>
-    """
-    return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(text.split()))

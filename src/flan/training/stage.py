@@ -114,11 +114,14 @@ def after_stage(
     """What `model` will remember after one more stage."""
     before = Provenance.load(model)
     if before is None:  # someone else's adapter was tuned on we know not what
-        before = Provenance(model, chat, {}, [], [], outside_data=locate(model, revision).adapter is not None)
+        base = str(Path(model).resolve()) if Path(model).is_dir() else model
+        outside = locate(model, revision).adapter is not None
+        before = Provenance(base, chat, {}, [], [], outside_data=outside, base_revision=revision)
     seen = {**before.tasks, **tasks}
     repeats = before.stages.count(stage)
     return Provenance(
         base_model=before.base_model,
+        base_revision=before.base_revision,
         chat=chat,
         tasks=seen,
         held_out=sorted({*before.held_out, *held_out} - set(seen.values())),

@@ -13,10 +13,10 @@ from flan.catalog.importers.halves import SEPARATOR, split
 from flan.catalog.importers.writing import Imported, faults, to_yaml
 from flan.catalog.items import field_name
 from flan.catalog.sandbox import compile_jinja
-from flan.catalog.shapes import read_text
 from flan.catalog.tasks import Task
 from flan.catalog.templates import OPTION_NAMES
 from flan.errors import FlanError
+from flan.storage import read_text
 
 _BETWEEN_CHOICES = "␞"  # in place of |||, so that ||| in a row stays text
 _RESERVED = OPTION_NAMES | {"answer"}  # a column with such a name is reached through a field

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from flan.catalog.catalog import NAME, Catalog
 from flan.errors import FlanError
-from flan.storage import write_text
-from flan.yaml_files import read_yaml
+from flan.storage import read_text, write_text
+from flan.yaml_files import parse_yaml
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _cluster_additions(tasks: Iterable[Imported], known: Catalog) -> dict[str, d
 
 def _extended(path: Path, additions: Mapping[str, Any]) -> tuple[str, list[str]]:
     """The cluster file's new text, and what of the old one that would lose."""
-    old = (read_yaml(path, text=True) if path.exists() else None) or {}
+    old = (parse_yaml(read_text(path), str(path), text=True) if path.exists() else None) or {}
     if not isinstance(old, dict) or not isinstance(tasks := old.get("tasks") or {}, dict):
         raise FlanError(f"{path}: is not a cluster file. Run `flan check` on it, or use another --catalog.")
     lost = [f'{path}: has another "{n}".' for n, entry in additions["tasks"].items() if tasks.get(n, entry) != entry]

@@ -1,0 +1,15 @@
+"""Stores made-up Records as an evaluation would."""
+
+from collections import defaultdict
+from urllib.parse import quote
+
+from flan.evaluation.records import model_folder, write_file
+
+
+def write_records(run_dir, records):
+    files = defaultdict(list)
+    for record in records:
+        folder = model_folder(run_dir, record.model, record.fold)
+        files[folder / f"{quote(record.task, safe='')}.{record.mode}.jsonl"].append(record)
+    for path, group in files.items():
+        write_file(path, group)
