@@ -38,7 +38,7 @@ const signed = (value) => (Math.abs(value) < 0.05 ? "" : value > 0 ? "+" : "−"
 const range = (estimate, format = fixed) => `${format(estimate.low)} to ${format(estimate.high)}`;
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const listed = (names) => new Intl.ListFormat("en-GB").format(names);
-const compact = (n) => n.toLocaleString("en", Math.abs(n) < 1000 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 });
+const compact = (n) => n && Math.abs(n) < 1e-4 ? n.toExponential(1) : n.toLocaleString("en", Math.abs(n) < 1000 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 });
 
 const colour = (index) => `var(--c${index % 8})`;
 const modelColour = (model) => colour(data.models.indexOf(model) + (data.models.length === 1));
