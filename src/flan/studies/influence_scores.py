@@ -72,7 +72,7 @@ def _mean_gradient(model: nn.Module, targets: Sequence[Target], max_length: int)
     forward.verify()
     means = {name: torch.zeros_like(weight, dtype=torch.float32) for name, weight in weights.items()}
     sizes = [sum(len(pair.inputs) for pair in target.pairs) for target in targets]
-    for batch in padded.batches(sizes, forward.pack_tokens):
+    for batch in padded.batches(sizes, forward.pack_tokens // 2):
         loss = _summed_loss(forward, [targets[index] for index in batch]) / len(targets)
         slopes = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
         for mean, slope in zip(means.values(), slopes, strict=True):

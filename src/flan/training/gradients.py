@@ -33,7 +33,8 @@ def example_gradients(model: nn.Module, pairs: Sequence[Pair], max_length: int) 
     forward.layout = None  # in the forest, a shared prefix would hold the sum of several Examples' gradients
     layers = {name: model.get_submodule(name.rpartition(".")[0]) for name in weights}
     batched = all(".lora_" in name and type(x) is nn.Linear and x.bias is None for name, x in layers.items())
-    for rows in _batches(pairs, forward.pack_tokens):
+    # Each layer's input, output and output gradient are held in float32: several times what training holds.
+    for rows in _batches(pairs, forward.pack_tokens // 4):
         if batched:
             with ExitStack() as hooks:
                 calls = _recording(layers, hooks)
