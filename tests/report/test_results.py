@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from made_records import write_records
@@ -188,3 +189,8 @@ def test_a_malformed_study_is_named(tmp_path):
     synthetic.study(tmp_path, "odd", "pie")
     with pytest.raises(FlanError, match=r"odd\.json.*chart\.kind"):
         build_report(tmp_path)
+
+
+def test_the_majority_baseline_is_chance_where_each_row_has_its_own_options(build):
+    records = [replace(r, label=r.item, options=[r.item, "other"]) for r in cell("base", [100] * 10)]
+    assert build(records)["tasks"][0]["majority"] == 50

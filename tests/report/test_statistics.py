@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -138,3 +139,9 @@ def test_summaries_across_tasks_match_scipy():
     wins = stats.mannwhitneyu(after, before, axis=1).statistic / 9
     assert across_tasks.improvement(list(before), list(after)) == pytest.approx(100 * wins.mean())
     assert across_tasks.profile(list(after)) == pytest.approx([100 * np.mean(after > t) for t in range(0, 101, 2)])
+
+
+def test_a_tie_goes_to_the_plain_template():
+    asked = cell("base", [0, 0], template="ask", split="dev")
+    plain = [replace(record, template="plain", kind="plain") for record in asked]
+    assert choose(asked + plain)[0] == "plain"

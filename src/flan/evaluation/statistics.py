@@ -119,14 +119,16 @@ def stats_of(record: Record, rule: str) -> list[float]:
 def choose(dev_records: Iterable[Record]) -> tuple[str, str]:
     """The Template and scoring rule that do best on one model's dev Records for one Task and mode.
 
-    A tie goes to the cell's own rule, then to the first name in the alphabet, whatever order the Records come in.
+    A tie goes to the cell's own rule, then to a plain Template, which is the fair baseline when dev rows tell nothing,
+    then to the first name in the alphabet.
     """
-    candidates: dict[tuple[bool, str, str, str], list[list[float]]] = defaultdict(list)
+    candidates: dict[tuple[bool, bool, str, str, str], list[list[float]]] = defaultdict(list)
     for record in dev_records:
         if record.split != "dev":
             raise ValueError(f"Templates are chosen on dev rows, and {record.task} {record.item} is {record.split}")
         for rule in record.scores:
-            candidates[rule != own_rule(record), record.template, rule, record.metric].append(stats_of(record, rule))
+            key = rule != own_rule(record), record.kind != "plain", record.template, rule, record.metric
+            candidates[key].append(stats_of(record, rule))
     scores = {key: float(aggregate(key[-1], np.mean(rows, axis=0), len(rows))) for key, rows in candidates.items()}
-    _, template, rule, _ = min(scores, key=lambda key: (-round(scores[key], 9), key))
+    *_, template, rule, _ = min(scores, key=lambda key: (-round(scores[key], 9), key))
     return template, rule

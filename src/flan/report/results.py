@@ -115,10 +115,12 @@ def guessing_score(sheet: Sheet) -> Json:
     items = list({record.item: record for records in sheet.templates.values() for record in records}.values())
     has_options = all(record.options for record in items)
     commonest = max(Counter(record.label or next(iter(record.answers), "") for record in items).values())
-    return {
-        "chance": fmean(100 / len(record.options) for record in items) if has_options else None,
-        "majority": 100 * commonest / len(items) if has_options or sheet.first.metric in _RIGHT_OR_WRONG else None,
-    }
+    majority = 100 * commonest / len(items)
+    if not has_options:
+        return {"chance": None, "majority": majority if sheet.first.metric in _RIGHT_OR_WRONG else None}
+    chance = fmean(100 / len(record.options) for record in items)
+    # Where each row has its own options, the commonest answer is seldom among them, and one has to guess.
+    return {"chance": chance, "majority": max(majority, chance)}
 
 
 def _task(row: _Row) -> Json:
