@@ -2,27 +2,35 @@
 
 import ctypes
 import platform
-import time
 
+import psutil
 import torch
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
-_PERIOD = 120  # seconds; faulting a step's pages in again takes about one
-_libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_release_due = float("inf")
+_SETTLING, _GROWTH = 3, 1.3  # passes that show what the work needs, and how far past that the process may grow
+_libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available() else None
+_needed: list[int] = []  # resident bytes at the first passes since pages were last released
 
 
 def keep_freed_memory() -> None:
     """From now on. What an earlier stage left behind is released."""
-    global _release_due
-    if _libc and not torch.cuda.is_available():
+    if _libc:
         _libc.mallopt(_TRIM_THRESHOLD, -1)
         _libc.mallopt(_MMAP_MAX, 0)
-        _libc.malloc_trim(0)
-        _release_due = time.monotonic() + _PERIOD
+        _release()
 
 
-def release_if_due() -> None:
-    """Batches differ in size, so a heap that is never trimmed keeps growing around its holes."""
-    if time.monotonic() > _release_due:
-        keep_freed_memory()
+def limit_growth() -> None:
+    """Call between passes. Batches differ in size, so a heap that is never trimmed keeps growing around its holes."""
+    if _libc:
+        resident = psutil.Process().memory_info().rss
+        if len(_needed) < _SETTLING:
+            _needed.append(resident)
+        elif resident > _GROWTH * max(_needed):
+            _release()
+
+
+def _release() -> None:
+    assert _libc
+    _libc.malloc_trim(0)
+    _needed.clear()

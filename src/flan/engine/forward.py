@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flan.engine import padded
-from flan.engine.allocator import release_if_due
+from flan.engine.allocator import limit_growth
 from flan.engine.attention import IMPLEMENTATION, Blocks, Layout, Ragged, run_flat
 from flan.engine.forest import groves, plant
 from flan.engine.logprobs import token_logprobs
@@ -99,7 +99,7 @@ class Forward:
 
     def _logits(self, pairs: Sequence[Pair], wrapped: Any = None) -> tuple[Tensor, Tensor, Tensor]:
         """Logits [distinct positions, vocabulary], and for each continuation token its row there and its id."""
-        release_if_due()
+        limit_growth()
         device = self.device
         targets = torch.tensor([token for pair in pairs for token in pair.continuation], device=device)
         if self.core.config.is_encoder_decoder:

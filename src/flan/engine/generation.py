@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from flan.engine import padded
+from flan.engine.allocator import limit_growth
 from flan.engine.attention import Layout, run_flat
 from flan.engine.cache import Cache
 from flan.engine.drafts import Draft, choose
@@ -40,6 +41,7 @@ class Batch:
             else:
                 self._step()
             self._retire()
+            limit_growth()
 
     def _admit(self) -> None:
         arrivals = [self._waiting.popleft() for _ in range(min(self._rows - len(self._active), len(self._waiting)))]

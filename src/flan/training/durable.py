@@ -13,6 +13,7 @@ import torch
 from peft import PeftModel
 from transformers import PrinterCallback, ProgressCallback, Trainer
 
+from flan.engine.allocator import limit_growth
 from flan.errors import FlanError
 from flan.provenance import Provenance
 from flan.storage import read_json, write_json
@@ -100,6 +101,7 @@ class Durable(Trainer):
 
     def _maybe_log_save_evaluate(self, tr_loss: torch.Tensor, grad_norm: Any, *args: Any, **kwargs: Any) -> None:
         """The Trainer calls this after each optimizer step, before it decides what to write."""
+        limit_growth()
         control, last = self.control, self.state.global_step >= self.state.max_steps
         due = self._by_clock and time.monotonic() > self._save_due
         terminated, due = on_any_rank([self._terminated, due], self.args.device)
