@@ -17,7 +17,7 @@ def keep_freed_memory() -> None:
     if _libc:
         _libc.mallopt(_TRIM_THRESHOLD, -1)
         _libc.mallopt(_MMAP_MAX, 0)
-        _release()
+        release_unused()
 
 
 def limit_growth() -> None:
@@ -27,10 +27,10 @@ def limit_growth() -> None:
         if len(_needed) < _SETTLING:
             _needed.append(resident)
         elif resident > _GROWTH * max(_needed):
-            _release()
+            release_unused()
 
 
-def _release() -> None:
-    assert _libc
-    _libc.malloc_trim(0)
-    _needed.clear()
+def release_unused() -> None:
+    if _libc:
+        _libc.malloc_trim(0)
+        _needed.clear()

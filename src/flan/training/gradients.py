@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from flan.engine import padded
+from flan.engine.allocator import release_unused
 from flan.engine.forward import Forward
 from flan.engine.requests import Pair
 
@@ -35,6 +36,7 @@ def example_gradients(model: nn.Module, pairs: Sequence[Pair], max_length: int) 
     batched = all(".lora_" in name and type(x) is nn.Linear and x.bias is None for name, x in layers.items())
     # Each layer's input, output and output gradient are held in float32: several times what training holds.
     for rows in _batches(pairs, forward.pack_tokens // 4):
+        release_unused()  # every batch has a new shape and would fit none of the holes that the last one left
         if batched:
             with ExitStack() as hooks:
                 calls = _recording(layers, hooks)
