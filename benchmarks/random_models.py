@@ -34,7 +34,7 @@ def save_random(kind: str, folder: Path, hub_mirror: Path | None) -> str:
     from flan.catalog.catalog import load_catalog
 
     tasks = load_catalog(hub_mirror=hub_mirror).select(["commonsense_qa", "gsm8k", "boolq", "rte", "imdb", "ag_news"])
-    bpe = ByteLevelBPETokenizer()
+    bpe = ByteLevelBPETokenizer(add_prefix_space=kind == "t5")  # as in T5, a leading space changes nothing
     texts = (text for task in tasks for item in task.items("train", 3000) for text in task.texts(item).values())
     bpe.train_from_iterator(texts, vocab_size=32000, special_tokens=["<pad>", "</s>"], show_progress=False)
     bpe.add_tokens([f"<{unused}>" for unused in range(bpe.get_vocab_size(), _SHAPES[kind]["vocab_size"])])
