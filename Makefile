@@ -4,6 +4,9 @@ INSTALLED := .venv/.installed
 
 .PHONY: demo test test-slow lint
 
+# Tiny models gain nothing from threads, and launched ranks would fight over the cores.
+test test-slow: export OMP_NUM_THREADS = 1
+
 demo: $(INSTALLED)
 	$(BIN)/flan run quickstart
 
