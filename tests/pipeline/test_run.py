@@ -7,6 +7,7 @@ from filelock import FileLock
 
 import flan
 from flan.catalog.catalog import catalog_for, load_catalog
+from flan.cli.flags import run_parser
 from flan.config.loading import load_recipe
 from flan.data.shares import candidates
 from flan.engine import loading
@@ -210,3 +211,10 @@ def test_a_launched_run_goes_on_to_rlhf(cli, recipe, tmp_path):
     flags = ["--method", "rloo", "--steps", 1, "--batch_size", 2, "--measure_limit", 2, "--rlhf.max_new_tokens", 3]
     assert cli("run", recipe, "--hold_out", "toy_topic", "--modes", "zero-shot", "--launch", "cpu.yaml", *flags)[0] == 0
     assert {cell["model"] for cell in cells(tmp_path / "runs/mine")} == {"base", "sft", "rlhf"}
+
+
+def test_a_study_reads_a_runs_flags_as_the_run_does():
+    parser = run_parser("study ablate")
+    parser.add_argument("source")
+    flags, _ = parser.parse_recipe(["rlhf", "--shots", "2", "--steps", "3"])
+    assert (flags.eval.shots, flags.mixture.shots, flags.rlhf.steps) == (2, 4, 3)

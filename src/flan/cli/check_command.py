@@ -2,8 +2,8 @@
 
 from flan.catalog.catalog import read_catalog
 from flan.catalog.check import ROWS, Checked, all_problems, check_task
-from flan.cli.flags import Parser
-from flan.cli.list_command import CATALOG_KEYS, add_selection, positive
+from flan.cli.flags import Parser, positive
+from flan.cli.list_command import CATALOG_KEYS, add_selection
 from flan.errors import FlanError
 
 

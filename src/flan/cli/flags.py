@@ -72,8 +72,9 @@ class Parser(argparse.ArgumentParser):
             section, _, key = path.rpartition(".")
             (overrides.setdefault(section, {}) if section else overrides)[key] = value
         source, rlhf = getattr(args, "recipe", None) or getattr(args, "config", None), overrides.get("rlhf", {})
+        named = source or getattr(args, "source", None)  # a study loads its recipe itself
         # --batch_size and --steps sound like SFT's, and must not switch a whole stage on.
-        if rlhf and "train" in self._sections and "method" not in rlhf and not load_recipe(source).rlhf:
+        if rlhf and "train" in self._sections and "method" not in rlhf and not load_recipe(named).rlhf:
             raise FlanError(
                 f"--{next(iter(rlhf))} is a setting of the RLHF stage, which this recipe does not have. Add --method "
                 "to run one. For SFT and scoring, see --tokens_per_step, --max_steps and --limit."
@@ -104,6 +105,22 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise FlanError(f"{self.prog}: {message}. See `{self.prog} --help`.")
+
+
+def run_parser(name: str, **kwargs: Any) -> Parser:
+    """For commands that run whole recipes, so that a flag means the same in each."""
+    parser = Parser(name, sections=["train", "eval", "mixture", "rlhf"], **kwargs)
+    parser.add_argument("--launch", metavar="CONFIG", help="Run each stage under this accelerate config, as zero3.")
+    parser.add_argument(
+        "--jobs", type=positive, default=1, metavar="N", help="Run N folds at once, sharing out the GPUs."
+    )
+    return parser
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("must be a whole number above 0")
+    return int(text)
 
 
 def _with_underscores(arg: str) -> str:

@@ -1,6 +1,5 @@
 """flan list: show the catalog's clusters and Tasks."""
 
-import argparse
 import json
 from collections import Counter
 from itertools import groupby
@@ -37,12 +36,6 @@ def main(argv: list[str]) -> None:
 def add_selection(parser: Parser) -> None:
     for flag, noun in (("--tasks", "Tasks"), ("--clusters", "clusters")):
         parser.add_argument(flag, type=comma_list, default=[], metavar="A,B", help=f"Only these {noun}.")
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError("must be a whole number above 0")
-    return int(text)
 
 
 def _record(task: Task) -> dict[str, Any]:

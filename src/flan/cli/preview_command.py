@@ -11,8 +11,8 @@ from pathlib import Path
 from flan.catalog.catalog import catalog_for
 from flan.catalog.tasks import Task
 from flan.catalog.templates import Template
-from flan.cli.flags import Parser
-from flan.cli.list_command import CATALOG_KEYS, positive
+from flan.cli.flags import Parser, positive
+from flan.cli.list_command import CATALOG_KEYS
 from flan.config.recipe import Recipe
 from flan.data.encoding import Encoder, encoder_for
 from flan.data.prompts import Example, Prompter, exemplars

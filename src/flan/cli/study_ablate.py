@@ -2,15 +2,14 @@
 
 from pathlib import Path
 
-from flan.cli.flags import Parser
+from flan.cli.flags import run_parser
 from flan.config.loading import load_recipe, merge
 from flan.yaml_files import parse_yaml
 
 
 def main(argv: list[str]) -> None:
-    parser = Parser(
+    parser = run_parser(
         "study ablate",
-        sections=["train", "mixture", "eval", "rlhf"],
         usage="flan study ablate RECIPE (--sweep NAME | --setting KEY --values A,B) [flags]",
         description="Run a recipe once for each value of one setting. Finished runs are reused.",
     )
@@ -18,13 +17,9 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--sweep", metavar="NAME", help="A file, or clusters, datasets, templates, size or wording.")
     parser.add_argument("--setting", metavar="KEY", help="The recipe key to sweep, as mixture.size.")
     parser.add_argument("--values", metavar="A,B", help="Its values, each in YAML; these replace a sweep's own.")
-    parser.add_argument("--launch", metavar="CONFIG", help="Run each stage under this accelerate config, as zero3.")
-    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="Run N folds at once, sharing out the GPUs.")
     flags, args = parser.parse_recipe(argv)
     if args.config or bool(args.sweep) == bool(args.setting) or (args.setting and not args.values):
         parser.error("give one RECIPE, and either --sweep or both --setting and --values")
-    if args.jobs < 1:
-        parser.error("--jobs must be at least 1")
 
     from flan.studies.ablate import ablate, load_sweep, make_sweep
     from flan.studies.results import publish
