@@ -1,7 +1,8 @@
 """Mistakes a user can fix. The CLI prints these as messages; anything else keeps its traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class FlanError(Exception):
@@ -13,6 +14,15 @@ class FlanError(Exception):
 
     def __str__(self) -> str:
         return "\n".join(self.problems)
+
+
+@contextmanager
+def collecting(problems: list[str]) -> Iterator[None]:
+    """A FlanError ends the block and adds to `problems`, so that one run reports them all."""
+    try:
+        yield
+    except FlanError as error:
+        problems += error.problems
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,11 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: dict[str, Any], version: int = 1) -> None:
     write_text(path, json.dumps({"format": version, **content}, indent=1, ensure_ascii=False) + "\n")
+
+
+def json_lines(rows: Iterable[object]) -> str:
+    """For files that people read, so text is not escaped."""
+    return "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
 
 
 def read_json(path: Path, version: int = 1) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from flan.catalog.entries import checked_entry, metric_of, names, source_of
 from flan.catalog.shapes import is_texts, parse_mapping, unknown_keys
 from flan.catalog.tasks import Task
-from flan.errors import FlanError, suggest
+from flan.errors import FlanError, collecting, suggest
 from flan.storage import BUILTIN, check_format, read_text
 
 if TYPE_CHECKING:
@@ -120,16 +120,10 @@ class _Reader:
         return Cluster(name, description, overlaps, tuple(n for n, t in self._tasks.items() if t.cluster == name))
 
     def _read_file(self, path: Path) -> dict[str, Any]:
-        try:
-            content = _cluster_file(path)
-        except FlanError as error:
-            self.problems += error.problems
-            return {}
+        content: dict[str, Any] = self._attempt(_cluster_file, path) or {}
         for name, entry in content.get("tasks", {}).items():
-            try:
+            with collecting(self.problems):
                 self._tasks[name] = self._task(name, entry, path)
-            except FlanError as error:
-                self.problems += error.problems
         return content
 
     def _task(self, name: str, entry: object, path: Path) -> Task:
@@ -152,11 +146,9 @@ class _Reader:
         )
 
     def _attempt(self, function: Any, *args: Any) -> Any:
-        try:
+        with collecting(self.problems):
             return function(*args)
-        except FlanError as error:
-            self.problems += error.problems
-            return None
+        return None
 
     def _templates(self, families: list[str], where: str) -> dict[str, Path]:
         """Paths by name: the file's own, with the family in front where two families both have it."""

@@ -12,7 +12,7 @@ from flan.catalog.files import Row, read_rows
 from flan.catalog.items import field_name, label_key
 from flan.catalog.templates import OPTION_NAMES
 from flan.errors import FlanError, suggest
-from flan.storage import BUILTIN, digest, write_text
+from flan.storage import BUILTIN, digest, json_lines, write_text
 
 EVAL_SHARE, MOST_EVAL_ROWS = 0.2, 2_000
 MOST_OPTIONS = 30
@@ -58,8 +58,8 @@ def scaffold(
     choices = next((name for name in map(_field, _CHOICES) if isinstance(train[0].get(name), list)), None)
     files = {
         f"clusters/{cluster}.yaml": _cluster_file(task, [*train, *scored], answer, [] if choices else options, choices),
-        f"data/{task}/train.jsonl": _json_lines(train),
-        f"data/{task}/eval.jsonl": _json_lines(scored),
+        f"data/{task}/train.jsonl": json_lines(train),
+        f"data/{task}/eval.jsonl": json_lines(scored),
     } | {
         f"templates/{task}/{n}.jinja": text for n, text in _templates(inputs, answer, bool(options or choices)).items()
     }
@@ -178,10 +178,6 @@ def _templates(inputs: Sequence[str], answer: str, has_options: bool) -> dict[st
         "fill_in": f"This record lacks its {words(answer)}. Fill it in.\n{labelled}{block}\n",
         "plain": f"---\nkind: plain\n---\n{labelled}\n{words(answer).capitalize()}:\n",
     }
-
-
-def _json_lines(rows: list[Row]) -> str:
-    return "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows)
 
 
 def _write_new(files: dict[Path, str], cluster: str) -> None:

@@ -1,12 +1,10 @@
 """flan eval: score a model, beside the one it was tuned from, and write the report."""
 
-from flan.cli.flags import Parser
+from flan.cli.flags import eval_parser
 
 
 def main(argv: list[str]) -> None:
-    parser = Parser("eval", sections=["eval"], description="Score a model on Tasks, and write a report.")
-    parser.add_argument("--no_base", action="store_true", help="Score a tuned model alone, not beside its base.")
-    parser.add_argument("--overwrite", action="store_true", help="Replace another run in --output_dir.")
+    parser = eval_parser("eval", "Score a model on Tasks, and write a report.")
     parser.add_argument("--fold", help="Score this fold into a shared --output_dir; `flan report` joins the folds.")
     parser.add_argument("--name", help="What to call the model in the results.")
     recipe, args = parser.parse_recipe(argv)

@@ -117,6 +117,14 @@ def run_parser(name: str, **kwargs: Any) -> Parser:
     return parser
 
 
+def eval_parser(name: str, description: str) -> Parser:
+    """For commands that score a model beside its base."""
+    parser = Parser(name, sections=["eval"], description=description)
+    parser.add_argument("--no_base", action="store_true", help="Score a tuned model alone, not beside its base.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace another run or study in --output_dir.")
+    return parser
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError("must be a whole number above 0")

@@ -11,7 +11,7 @@ from flan.catalog.importers import natural_instructions, promptsource
 from flan.catalog.importers.natural_instructions import Encodings
 from flan.catalog.importers.writing import Imported, source_files, write_tasks
 from flan.cli.flags import Parser
-from flan.errors import FlanError
+from flan.errors import FlanError, collecting
 
 _PATTERNS = {"promptsource": "templates.yaml", "natural-instructions": "*.json"}
 
@@ -23,10 +23,8 @@ def main(argv: list[str]) -> None:
     tasks: list[Imported] = []
     skipped: list[str] = []
     for path in source_files(args.path, _PATTERNS[args.format]):
-        try:
+        with collecting(skipped):
             tasks += convert(path)
-        except FlanError as error:
-            skipped += error.problems
     if not tasks:
         raise FlanError(*skipped)
     write_tasks(tasks, args.catalog, known, args.overwrite)

@@ -13,12 +13,9 @@ _ABOUT = "Give --model a score head and train it on --data. --learning_rate, --b
 def main(argv: list[str]) -> None:
     recipe, args = parse_stage("reward", _ABOUT, [_PLAIN.sub("--reward_", arg) for arg in argv])
 
-    from flan.training.distributed import is_main, leave, say
+    from flan.training.distributed import sign_off
     from flan.training.reward import train_reward
 
     output_dir = recipe.output_dir or Path("runs/reward")
     train_reward(recipe, model=recipe.model, mixture=args.mixture_dir, fold=recipe.fold, output_dir=output_dir)
-    if is_main():
-        print(output_dir)
-    say(f"Next: flan rlhf --model {recipe.model} --reward_model {output_dir} --prompts PROMPTS")
-    leave()
+    sign_off(output_dir, f"flan rlhf --model {recipe.model} --reward_model {output_dir} --prompts PROMPTS")

@@ -33,12 +33,9 @@ def parse_stage(name: str, description: str, argv: list[str]) -> tuple[Recipe, a
 def main(argv: list[str]) -> None:
     recipe, args = parse_stage("rlhf", "Tune --model on a reward, with a KL penalty to where it started.", argv)
 
-    from flan.training.distributed import is_main, leave, say
+    from flan.training.distributed import sign_off
     from flan.training.rlhf import run_rlhf
 
     output_dir = recipe.output_dir or Path("runs/rlhf")
     run_rlhf(recipe, policy=recipe.model, mixture=args.mixture_dir, fold=recipe.fold, output_dir=output_dir)
-    if is_main():
-        print(output_dir)
-    say(f'Next: flan ask --model {output_dir} "your prompt", or flan eval --model {output_dir}')
-    leave()
+    sign_off(output_dir, f'flan ask --model {output_dir} "your prompt", or flan eval --model {output_dir}')

@@ -32,11 +32,11 @@ def main(argv: list[str]) -> None:
     source = {"prompts": str(args.mixture_dir)} if args.mixture_dir else {}
     recipe = revise(recipe, rlhf={"limit": 100} | source | given)
 
-    from flan.training.distributed import is_main, leave, say
+    from flan.training.distributed import sign_off
     from flan.training.sampling import write_samples
 
     write_samples(recipe, args.output, fold=recipe.fold, overwrite=args.overwrite)
-    if is_main():
-        print(args.output)
-    say(f"Next: fill in the rank column (1 is best), then: flan reward --model {recipe.model} --data {args.output}")
-    leave()
+    sign_off(
+        args.output,
+        f"fill in the rank column (1 is best), then: flan reward --model {recipe.model} --data {args.output}",
+    )

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from flan.cli.flags import Parser
+from flan.cli.flags import eval_parser
 from flan.config.section import comma_list
 from flan.studies.layers_orders import VARIANTS
 
 
 def main(argv: list[str]) -> None:
     description = "Score a model with its layers rearranged. Defaults here: zero-shot, on 200 rows, best_only."
-    parser = Parser("study layers", sections=["eval"], description=description)
+    parser = eval_parser("study layers", description)
     parser.add_argument("--variants", default=",".join(VARIANTS), metavar="A,B", help="Default: %(default)s.")
     parser.add_argument(
         "--starts",
@@ -20,8 +20,6 @@ def main(argv: list[str]) -> None:
     )
     parser.add_argument("--shuffles", type=int, default=10, metavar="N", help="Random orders to average. Default: 10.")
     parser.add_argument("--loops", type=int, default=3, metavar="N", help="Passes of looped-parallel. Default: 3.")
-    parser.add_argument("--no_base", action="store_true", help="Score a tuned model alone, not beside its base.")
-    parser.add_argument("--overwrite", action="store_true", help="Replace another study in --output_dir.")
     recipe, args = parser.parse_recipe(argv)
 
     from flan.studies.layers import study_layers

@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-from flan.cli.flags import Parser
+from flan.cli.flags import eval_parser
 
 
 def main(argv: list[str]) -> None:
     description = "Score Tasks under real and unfitting instructions. Defaults here: zero-shot, on 200 rows."
-    parser = Parser("study prompts", sections=["eval"], description=description)
+    parser = eval_parser("study prompts", description)
     parser.add_argument("--wordings", type=Path, metavar="DIR", help="Your own wordings, as DIR/GROUP/NAME.jinja.")
-    parser.add_argument("--no_base", action="store_true", help="Score a tuned model alone, not beside its base.")
-    parser.add_argument("--overwrite", action="store_true", help="Replace another study in --output_dir.")
     recipe, args = parser.parse_recipe(argv)
 
     from flan.studies.prompts import WORDINGS, study_prompts

@@ -20,7 +20,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--dry_run", action="store_true", help="Show the data, steps and tokens; load no weights.")
     recipe, args = parser.parse_recipe(argv)
 
-    from flan.training.distributed import is_main, leave, say
+    from flan.training.distributed import is_main, sign_off
     from flan.training.sft import dry_run, train_sft
 
     if args.dry_run:
@@ -29,7 +29,4 @@ def main(argv: list[str]) -> None:
         return
     output_dir = recipe.output_dir or Path("runs/sft")
     train_sft(recipe, output_dir, args.data)
-    if is_main():
-        print(output_dir)
-    say(f'Next: flan ask --model {output_dir} "your prompt", or flan eval --model {output_dir}')
-    leave()
+    sign_off(output_dir, f'flan ask --model {output_dir} "your prompt", or flan eval --model {output_dir}')

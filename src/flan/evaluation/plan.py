@@ -10,7 +10,7 @@ from flan.catalog.templates import Template
 from flan.config.evaluation import EvalConfig
 from flan.config.recipe import Recipe
 from flan.data.prompts import exemplars
-from flan.errors import FlanError, suggest
+from flan.errors import FlanError, collecting, suggest
 from flan.scoring.metrics import get_metric
 
 DIRECT = ("zero-shot", "few-shot")
@@ -59,10 +59,8 @@ def make_plans(recipe: Recipe, catalog: Catalog, tasks: Sequence[Task]) -> list[
     plans: list[Plan] = []
     problems: list[str] = []
     for task in tasks:
-        try:
+        with collecting(problems):
             plans += _plans(recipe, task)
-        except FlanError as error:
-            problems += error.problems
     known = {template.name for task in tasks for template in task.load_templates()[0] if template.kind != "inverted"}
     problems += [
         f'eval.templates: no Task here can be scored on "{name}". {suggest(name, known)}'
@@ -112,10 +110,8 @@ def _candidates(task: Task, items: Sequence[Item], config: EvalConfig) -> list[C
     problems: list[str] = []
     for template in task.templates:
         if template.kind != "inverted" and (not config.templates or template.name in config.templates):
-            try:
+            with collecting(problems):
                 found += _variants(template, items, config.options)
-            except FlanError as error:
-                problems += error.problems
     if problems:
         raise FlanError(*problems)
     return found

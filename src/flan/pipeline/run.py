@@ -12,7 +12,7 @@ from flan.catalog.tasks import Task
 from flan.config.recipe import Recipe
 from flan.data.mixture import read_summary
 from flan.data.shares import candidates
-from flan.errors import FlanError, suggest
+from flan.errors import FlanError, collecting, suggest
 from flan.evaluation import plan
 from flan.evaluation.lineup import fold_tasks
 from flan.models import fingerprint
@@ -67,11 +67,9 @@ def check_recipe(recipe: Recipe, catalog: Catalog, folds: Sequence[str]) -> None
     problems: list[str] = []
 
     def attempt(check: Callable[..., Any], *arguments: Any) -> Any:
-        try:
+        with collecting(problems):
             return check(*arguments)
-        except FlanError as error:
-            problems.extend(error.problems)
-            return []
+        return []
 
     if recipe.eval.server:
         problems.append("eval.server: a run scores the models that it tunes. Score a server with `flan eval`.")

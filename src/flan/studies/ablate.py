@@ -12,7 +12,7 @@ from flan.catalog.catalog import catalog_for
 from flan.config.loading import explain, load_recipe, revise
 from flan.config.recipe import Recipe
 from flan.config.section import Section
-from flan.errors import FlanError, suggest
+from flan.errors import FlanError, collecting, suggest
 from flan.evaluation.lineup import fold_tasks
 from flan.models import fingerprint
 from flan.pipeline.folder import CONFIG, claim
@@ -94,13 +94,11 @@ def _check(sweep: Sweep, recipes: dict[Any, Recipe], output_dir: Path) -> None:
     if output_dir.is_file() or (not ours and any((output_dir / name).exists() for name in (RESULTS, PAGE))):
         problems.append(f"{output_dir} is neither a run's folder nor a study's. Give another --output_dir.")
     for recipe in recipes.values():
-        try:
+        with collecting(problems):
             catalog = catalog_for(recipe)
             check_recipe(recipe, catalog, recipe.folds)
             if not any(fold_tasks(recipe, catalog, fold) for fold in recipe.folds):
                 problems.append("The recipe scores no Task. Give --hold_out or --eval.tasks.")
-        except FlanError as error:
-            problems += error.problems
     if len(recipes) > 1 and len(set(map(_identity, recipes.values()))) == 1:
         problems.append(f"{sweep.setting}: every value gives the same run. Sweep another setting.")
     if problems:

@@ -16,7 +16,7 @@ from transformers.integrations import get_available_reporting_integrations
 from flan.config.recipe import Recipe
 from flan.config.train import TrainConfig
 from flan.engine.loading import resolve_dtype
-from flan.errors import FlanError, suggest
+from flan.errors import FlanError, collecting, suggest
 from flan.models import locate
 from flan.storage import read_json
 from flan.training.distributed import cpu_arguments, launched_with
@@ -51,17 +51,16 @@ _REFUSED_IN_SFT = {
 
 def check_train(recipe: Recipe) -> dict[str, Any]:
     """Raise every mistake in the `train` section; return its TrainingArguments fields, typed."""
-    train, problems, settings = recipe.train, [], {}
+    train, settings = recipe.train, {}
+    problems: list[str] = []
     if train.qlora and not train.lora_r:
         problems.append("train.qlora: 4-bit weights cannot be tuned in full. Set lora_r above 0, or drop qlora.")
     if train.qlora and not find_spec("bitsandbytes"):
         problems.append("train.qlora: needs bitsandbytes. Install it with: pip install bitsandbytes")
-    try:
+    with collecting(problems):
         settings = typed_settings(
             train.model_extra or {}, "train", _REFUSED_IN_SFT, ours=list(TrainConfig.model_fields)
         )
-    except FlanError as error:
-        problems.extend(error.problems)
     if problems:
         raise FlanError(*problems)
     return settings

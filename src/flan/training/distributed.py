@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -82,3 +83,11 @@ def leave() -> None:
     if dist.is_initialized():
         dist.barrier()
         dist.destroy_process_group()
+
+
+def sign_off(output: Path, next_step: str) -> None:
+    """A command's last words: what it wrote, and what to do with it."""
+    if is_main():
+        print(output)
+    say(f"Next: {next_step}")
+    leave()

@@ -11,7 +11,7 @@ from flan.config.recipe import EVERYTHING, Recipe
 from flan.config.rlhf import RLHFConfig
 from flan.data.encoding import load_encoder
 from flan.engine.lora import speed_up
-from flan.errors import FlanError
+from flan.errors import FlanError, collecting
 from flan.models import fingerprint, locate
 from flan.provenance import Provenance
 from flan.scoring.metrics import get_metric
@@ -121,10 +121,8 @@ def _checks(stage: Stage, reward_model: Path | None) -> list[Callable[[], object
 def _run_all(checks: list[Callable[[], object]]) -> None:
     problems: list[str] = []
     for check in checks:
-        try:
+        with collecting(problems):
             check()
-        except FlanError as error:
-            problems += error.problems
     if problems:
         raise FlanError(*dict.fromkeys(problems))
 

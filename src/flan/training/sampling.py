@@ -17,7 +17,7 @@ from flan.engine.engine import Engine
 from flan.engine.loading import default_device
 from flan.engine.requests import Reply, Request, Turn
 from flan.errors import FlanError
-from flan.storage import digest, write_text
+from flan.storage import digest, json_lines, write_text
 from flan.training.distributed import on_main, say
 from flan.training.preferences import Prompt
 from flan.training.preferences_split import Prompts
@@ -96,7 +96,7 @@ def _write(output: Path, rows: Sequence[dict[str, Any]]) -> None:
     if output.suffix == ".xlsx":
         write_sheet(output, rows)
     else:
-        write_text(output, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+        write_text(output, json_lines(rows))
 
 
 def _rows(prompt: Prompt, replies: Sequence[Reply]) -> list[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """Super-NaturalInstructions (Wang et al. 2022): one Task per file, and one Template per encoding."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from flan.catalog.importers.halves import as_text
 from flan.catalog.importers.writing import Imported, faults
 from flan.catalog.items import field_name
 from flan.errors import FlanError, suggest
+from flan.storage import json_lines
 
 ENCODINGS = ("def", "def+pos", "def+pos+neg", "def+pos+neg+expl")
 SCORED_INSTANCES = 100  # the paper scores each task's first 100
@@ -75,7 +75,7 @@ def convert(path: Path, known: Catalog, encodings: Encodings, cluster: str | Non
     scored = min(SCORED_INSTANCES, len(task.instances) // 2)
     rows = {"train": task.instances[scored:], "eval": task.instances[:scored]}
     source = {split: f"data/{name}/{split}.jsonl" for split in rows}
-    files = {source[split]: _json_lines(instances) for split, instances in rows.items()}
+    files = {source[split]: json_lines({"input": i.input, "output": i.output} for i in rows[split]) for split in rows}
     for encoding in encodings.names:
         files[f"templates/{name}/{field_name(encoding)}.jinja"] = _template(task, encoding.split("+"), encodings)
     entry = {"source": source, "templates": name, "answer": "{{ output }}", "metric": "rouge_l"}
@@ -93,10 +93,6 @@ def _read(path: Path) -> _TaskFile:
         raise FlanError(f"{path}: cannot be read as UTF-8 text: {error}") from error
     except ValidationError as error:
         raise FlanError(f"{path}: is not a Super-NaturalInstructions task. {faults(error)}") from error
-
-
-def _json_lines(instances: Sequence[_Instance]) -> str:
-    return "".join(json.dumps({"input": i.input, "output": i.output}, ensure_ascii=False) + "\n" for i in instances)
 
 
 def _template(task: _TaskFile, parts: Sequence[str], encodings: Encodings) -> str:
