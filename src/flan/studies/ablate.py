@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError
 from flan.catalog.catalog import catalog_for
 from flan.config.loading import explain, load_recipe, revise
 from flan.config.recipe import Recipe
+from flan.config.released import without_later_defaults
 from flan.config.section import Section
 from flan.errors import FlanError, collecting, suggest
 from flan.evaluation.lineup import fold_tasks
@@ -121,7 +122,8 @@ def _run_folder(recipe: Recipe, output_dir: Path) -> Path:
 
 
 def _identity(recipe: Recipe, *without: str) -> str:
-    return digest(recipe.model_dump(mode="json", exclude={"output_dir", "hub_mirror", *without}))[:8]
+    settings = recipe.model_dump(mode="json", exclude={"output_dir", "hub_mirror", *without})
+    return digest(without_later_defaults(settings))[:8]
 
 
 def _rows(results: dict[str, Any]) -> Iterator[dict[str, Any]]:

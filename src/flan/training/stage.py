@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from flan.config.loading import changes
+from flan.config.released import with_later_defaults
 from flan.errors import FlanError
 from flan.models import locate
 from flan.provenance import Provenance
@@ -52,7 +53,7 @@ def claim_stage(folder: Path, settings: dict[str, Any]) -> bool:
         if folder.exists() and (not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir())):
             raise FlanError(f"{folder}: exists, and is not a training stage's folder. Choose another --output_dir.")
     elif finished or checkpoints(folder):
-        stored = read_json(folder / SETTINGS)
+        stored = with_later_defaults(read_json(folder / SETTINGS), settings)
         if changed := changes({key: stored.get(key) for key in settings}, settings):
             raise FlanError(
                 f"{folder}: holds a run with other settings:",
