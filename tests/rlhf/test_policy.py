@@ -147,3 +147,23 @@ def test_a_mixture_gives_derived_pairs_and_its_tasks_metrics(hub, tiny_chat, tmp
         )
         assert provenance.details[method]["derived"] == (method != "grpo")
         assert {"reward", "kl", "reply_length"} <= set(provenance.details[method]["unseen"])
+
+
+@pytest.mark.parametrize("method", ["rloo", "grpo"])
+def test_the_engine_samples_from_the_current_policy_as_trl_does(tune, monkeypatch, method):
+    """Near temperature 0 both pick the same tokens, which must follow the weights from step to step."""
+    kind, ours, theirs = getattr(trainers, method.upper()), [], []
+    generate = kind._generate_single_turn
+
+    def both(trainer, *arguments):
+        warm, trainer.temperature, trainer.generation_config.temperature = trainer.temperature, 1e-6, 1e-6
+        ours.append(generate(trainer, *arguments))
+        theirs.append(super(kind, trainer)._generate_single_turn(*arguments))
+        trainer.temperature = warm
+        replies = generate(trainer, *arguments)
+        assert trainer._engine and trainer.model.training and replies != ours[-1]
+        return replies
+
+    monkeypatch.setattr(kind, "_generate_single_turn", both)
+    tune(method, steps=3)
+    assert len(ours) == 3 and ours == theirs

@@ -13,8 +13,10 @@ from transformers import GenerationConfig
 from trl import DPOConfig, DPOTrainer, GRPOConfig, GRPOTrainer, RLOOConfig, RLOOTrainer
 
 from flan.config.rlhf import RLHFConfig
+from flan.engine.engine import Engine
 from flan.engine.forward import Forward
-from flan.engine.requests import Pair, Tokens
+from flan.engine.requests import Pair, Request, Tokens, Turn
+from flan.training.adapters import is_sharded
 from flan.training.preferences import Prompt
 from flan.training.rlhf_stage import Stage, Tuner
 
@@ -87,7 +89,8 @@ class _Online(_Policy):
         def score(prompts: list[str], completion_ids: list[list[int]], **_: Any) -> list[float]:
             return reward([self.prompts[int(place)] for place in prompts], completion_ids)
 
-        self.prompts = prompts
+        self.prompts, self._encoder = prompts, stage.encoder
+        self._engine: Engine | None = None
         self._core = model.get_base_model() if isinstance(model, PeftModel) else model
         # generate() fills whatever TRL leaves unset, such as min_p or banned words, from the model's stored settings.
         self._stored = self._core.generation_config
@@ -112,7 +115,21 @@ class _Online(_Policy):
         prepared = super()._prepare_for_training(*args, **kwargs)
         self._forward.verify(self.model_wrapped)
         self._reference.layout = self._forward.layout  # the same arithmetic, so that the first KL is exactly 0
+        if not is_sharded(self.args):  # sharded weights are gathered for sampling in ways that only TRL knows
+            encoder = self._encoder
+            self._engine = Engine(self.model, encoder.tokenizer, encoder.max_length, encoder.end_ids)
+            self.model.train()
         return prepared
+
+    def _sample(self, prompt_ids: Sequence[Tokens]) -> list[list[int]]:
+        """A prompt is read once for all its replies, and a reply that ends leaves the batch."""
+        assert self._engine
+        seeds = torch.randint(2**62, (len(prompt_ids),)).tolist()  # from the generator that a checkpoint restores
+        turns = (Turn(ids, self.max_completion_length, temperature=self.temperature) for ids in prompt_ids)
+        self.model.eval()
+        replies = self._engine.generate([Request((turn,), seed) for turn, seed in zip(turns, seeds, strict=True)])
+        self.model.train()
+        return [list(reply.tokens) for (reply,) in replies]
 
     def _tokenize_prompts(self, prompts: list[str]) -> tuple[list[list[int]], None]:
         return [list(self.prompts[int(place)].ids) for place in prompts], None
@@ -142,8 +159,12 @@ class _Online(_Policy):
 
 
 class RLOO(_Online, RLOOTrainer):
-    pass
+    def _generate_single_turn(self, prompt_ids: Sequence[Tokens], *more: Any) -> Any:
+        return self._sample(prompt_ids) if self._engine else super()._generate_single_turn(prompt_ids, *more)
 
 
 class GRPO(_Online, GRPOTrainer):
-    pass
+    def _generate_single_turn(self, prompt_ids: Sequence[Tokens], *more: Any) -> Any:
+        if self._engine:
+            return self._sample(prompt_ids), None, None  # as TRL's own path, with no log-probabilities or mask
+        return super()._generate_single_turn(prompt_ids, *more)
