@@ -37,8 +37,14 @@ def words(text: str) -> list[bytes]:
 
 def key(*texts: list[bytes]) -> int:
     """One hash for some texts in any order. It ignores where words are divided, but not where numbers are."""
-    letters = sorted(b"".join(text + _NUMBER.findall(b" ".join(text))[1:]) for text in texts)
-    return int.from_bytes(blake2b(b"\n".join(letters), digest_size=8).digest())
+    return int.from_bytes(blake2b(b"\n".join(sorted(map(_letters, texts))), digest_size=8).digest())
+
+
+def _letters(text: list[bytes]) -> bytes:
+    joined = b"".join(text)
+    if joined.isalpha():  # much quicker than a search for numbers
+        return joined
+    return joined + b"".join(_NUMBER.findall(b" ".join(text))[1:])
 
 
 def grams(text: list[bytes]) -> Hashes:

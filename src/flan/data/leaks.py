@@ -1,6 +1,6 @@
 """Finds training rows that duplicate, or nearly duplicate, a scored row."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from flan.catalog.tasks import Item, Task
 from flan.config.recipe import Recipe, held_out
 from flan.data.fingerprints import Hashes, N, among, hashes
 from flan.data.signature import Signature
+from flan.data.workers import in_workers
 
 _STOCK_SHARE, _STOCK_ROWS = 0.1, 4  # wording in more than both of these, of a Task's scored rows, is boilerplate
 _NEAR = 0.8  # share of a long field's words that must match a scored row of the same Task
@@ -20,11 +21,12 @@ _NONE = hashes([])
 class _Scored:
     """The hashes of one Task's scored rows."""
 
-    def __init__(self, task: Task, items: Iterable[Item], trained: bool) -> None:
+    def __init__(self, task: Task, trained: bool) -> None:
+        self.unchecked = ""  # why its rows could not be read
         self.wholes: set[int] = set()
         marks: list[Hashes] = []
         passages: list[Hashes] = []
-        for item in items:
+        for item in self._items(task, trained):
             row = Signature.of(task, item)
             self.wholes.add(row.whole)
             if not task.generated:  # all of a generated row's wording is stock
@@ -34,6 +36,15 @@ class _Scored:
         stock = rows > max(_STOCK_ROWS, _STOCK_SHARE * len(marks))
         self.marks, self._stock = found[~stock], found[stock]
         self._passages = np.sort(np.concatenate([_NONE, *passages]))
+
+    def _items(self, task: Task, trained: bool) -> Iterator[Item]:
+        # Dev rows taken from a training split in use are left alone: a small split only lends them.
+        has_dev = task.dev_from == "dev" or (task.dev_from == "train" and not trained)
+        for split in ["eval", *["dev"] * has_dev] if "eval" in task.source.splits else []:
+            try:
+                yield from task.items(split)
+            except MissingData as error:
+                self.unchecked = str(error)
 
     def nearly_holds(self, row: Signature) -> bool:
         """For a row of the same Task, which may well ask a new question about a scored row's passage."""
@@ -56,11 +67,10 @@ def _covered(found: np.ndarray) -> np.ndarray:
 class Leaks:
     """The dev and eval rows of some Tasks, to check training rows against."""
 
-    def __init__(self, tasks: Iterable[Task], trained: Collection[Task] = ()) -> None:
-        self.unchecked: dict[str, str] = {}  # Task -> why its rows could not be read
-        self._scored: dict[str, _Scored] = {}
-        for task in tasks:
-            self._scored[task.name] = _Scored(task, self._items(task, task in trained), task in trained)
+    def __init__(self, tasks: Sequence[Task], trained: Collection[Task] = (), workers: int = 1) -> None:
+        hashed = in_workers(lambda number: _Scored(tasks[number], tasks[number] in trained), len(tasks), workers)
+        self._scored = {task.name: scored for task, scored in zip(tasks, hashed, strict=True)}
+        self.unchecked = {name: scored.unchecked for name, scored in self._scored.items() if scored.unchecked}
         self._names = list(self._scored)
         marks = [scored.marks for scored in self._scored.values()]
         merged = np.concatenate([_NONE, *marks])
@@ -74,21 +84,14 @@ class Leaks:
 
     def of(self, task: Task, item: Item) -> list[str]:
         """Every scored Task that a training row leaks."""
+        if not self._scored:
+            return []
         row = Signature.of(task, item)
         found = {name for name, scored in self._scored.items() if row.whole in scored.wholes}
         for name in () if task.generated else self._sharing(row):
             if name != task.name or self._scored[name].nearly_holds(row):
                 found.add(name)
         return sorted(found)
-
-    def _items(self, task: Task, trained: bool) -> Iterator[Item]:
-        # Dev rows taken from a training split in use are left alone: a small split only lends them.
-        has_dev = task.dev_from == "dev" or (task.dev_from == "train" and not trained)
-        for split in ["eval", *["dev"] * has_dev] if "eval" in task.source.splits else []:
-            try:
-                yield from task.items(split)
-            except MissingData as error:
-                self.unchecked[task.name] = str(error)
 
     def _sharing(self, row: Signature) -> list[str]:
         probes = row.probes()

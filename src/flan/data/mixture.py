@@ -1,12 +1,10 @@
 """Builds a fold's training Mixture: a folder that `datasets.load_dataset` opens."""
 
 import copy
-import multiprocessing
-import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import repeat
 from pathlib import Path
@@ -19,17 +17,18 @@ from rich.progress import track
 from flan.catalog.catalog import Catalog
 from flan.config.mixture import MixtureConfig
 from flan.config.recipe import Recipe, held_out
+from flan.config.released import without_later_defaults
 from flan.data import shares
 from flan.data.encoding import Encoder
 from flan.data.pools import Pool, gather
 from flan.data.shards import ShardWriter, Tally
+from flan.data.workers import count_workers, in_workers
 from flan.errors import FlanError
 from flan.storage import digest, read_json, write_json
 
 SUMMARY = "mixture.json"
 _DATA, _SCRATCH, _LOCK = "data", ".building", ".lock"  # `load_dataset` reads data/train-* and nothing else
-_ROWS_PER_WORKER, _MOST_WORKERS = 100_000, 4  # each worker keeps its own cache of words
-_writer: ShardWriter  # set in each worker process
+_EXAMPLES_PER_WORKER = 4_000
 
 
 def build_mixture(
@@ -94,8 +93,9 @@ def _claim(folder: Path) -> Iterator[Path]:
 
 def _inputs(recipe: Recipe, fold: str, encoder: Encoder | None, pools: list[Pool]) -> dict[str, str]:
     """A hash of each thing that decides the Examples, named as a message would name it."""
+    settings = without_later_defaults(recipe.mixture.model_dump(exclude={"workers"}), MixtureConfig)
     return {
-        "settings": digest(fold, recipe.seed, recipe.mixture.model_dump(exclude={"workers"})),
+        "settings": digest(fold, recipe.seed, settings),
         "tokenizer or length limit": digest(encoder and (encoder.fingerprint, encoder.max_length)),
         "rows or Templates": digest([pool.content for pool in pools]),
     }
@@ -120,40 +120,18 @@ def _write(recipe: Recipe, encoder: Encoder | None, pools: list[Pool], folder: P
     counts = shares.allocate(recipe.mixture, rates, {pool.task.name for pool in pools if pool.reasoned})
     writer = ShardWriter(recipe, encoder, pools, counts)
     console = Console(stderr=True)
+    workers = count_workers(recipe.mixture.workers, recipe.mixture.size // _EXAMPLES_PER_WORKER)
+    written = in_workers(writer.write_task, len(pools), workers)
     progress = track(
-        _tallies(writer), "Mixing", len(pools), auto_refresh=False, console=console, disable=not console.is_terminal
+        written, "Mixing", len(pools), auto_refresh=False, console=console, disable=not console.is_terminal
     )
     tallies = dict(zip(rates, progress, strict=True))
     if not any(tally.formats for tally in tallies.values()):
         reasons = " or ".join(sorted({reason for tally in tallies.values() for reason in tally.dropped}))
         raise FlanError(f"No Example is left: every row was dropped ({reasons}). Raise max_length, or fix Templates.")
-    with ThreadPoolExecutor(_workers(recipe.mixture)) as threads:  # Arrow works outside the interpreter lock
+    with ThreadPoolExecutor(workers) as threads:  # Arrow works outside the interpreter lock
         list(threads.map(writer.write_shard, range(writer.shards), repeat(folder)))
     return tallies
-
-
-def _workers(config: MixtureConfig) -> int:
-    return config.workers or min(1 + config.size // _ROWS_PER_WORKER, os.cpu_count() or 1, _MOST_WORKERS)
-
-
-def _tallies(writer: ShardWriter) -> Iterator[Tally]:
-    tasks = range(len(writer.pools))
-    workers = min(_workers(writer.recipe.mixture), len(tasks))
-    if workers == 1:
-        yield from map(writer.write_task, tasks)
-        return
-    # Forked workers share the tokenizer and the imported libraries, which would cost each of them seconds to load.
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _adopt, (writer,)) as pool:
-        yield from pool.map(_write_task, tasks)
-
-
-def _adopt(writer: ShardWriter) -> None:
-    global _writer
-    _writer = writer
-
-
-def _write_task(index: int) -> Tally:
-    return _writer.write_task(index)
 
 
 def _summarize(pools: list[Pool], tallies: dict[str, Tally]) -> dict[str, Any]:

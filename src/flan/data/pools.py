@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from flan.catalog.catalog import Catalog
@@ -11,8 +11,11 @@ from flan.catalog.tasks import Item, Task
 from flan.config.recipe import Recipe
 from flan.data import shares
 from flan.data.leaks import Leaks, scored_tasks
+from flan.data.workers import count_workers, in_workers
 from flan.errors import FlanError
 from flan.storage import digest
+
+_ROWS_PER_WORKER = 5_000
 
 
 @dataclass(frozen=True)
@@ -43,16 +46,22 @@ def gather(
         reasons = [f"  {name}: {why}" for name, why in skipped.items()]
         raise FlanError("No Task in the Mixture has training rows.", *reasons)
     tasks = shares.thin([task for task in tasks if task.name in sizes], config.tasks_per_cluster, recipe.seed)
-    leaks = Leaks(scored_tasks(recipe, catalog, fold, tasks) if config.leak_check else (), tasks)
+    workers = count_workers(
+        config.workers, sum(min(sizes[task.name], config.cap) for task in tasks) // _ROWS_PER_WORKER
+    )
+    leaks = Leaks(scored_tasks(recipe, catalog, fold, tasks) if config.leak_check else (), tasks, workers)
     rates = {task.name: shares.rate(config, task, sizes[task.name]) for task in tasks}
     likely = shares.allocate(config, rates, {task.name for task in tasks if task.has_rationale})
-    pools = []
-    for number, task in enumerate(tasks):
+
+    def read(number: int) -> Pool:
+        task = tasks[number]
         # A small Mixture need not read up to the cap: only enough to set the Task's rate and to cover its draws.
         enough = config.cap if config.balance_labels else config.rate_max + 2 * sum(likely[task.name].values())
         items = task.items("train", limit=min(config.cap, enough), seed=recipe.seed)
-        pools.append(_pool(task, items, leaks, scratch / f"{number}.rows"))
-    return pools, skipped, leaks.unchecked
+        return _pool(task, items, leaks, scratch / f"{number}.rows")
+
+    pools = in_workers(read, len(tasks), workers)
+    return [replace(pool, task=task) for pool, task in zip(pools, tasks, strict=True)], skipped, leaks.unchecked
 
 
 def _sizes(tasks: list[Task]) -> tuple[dict[str, int], dict[str, str]]:
