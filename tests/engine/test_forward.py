@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 
 import pytest
 import tiny
@@ -6,8 +7,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
+from transformers import BartConfig, BartForConditionalGeneration
 
 from flan.engine import attention, products
+from flan.engine.activations import fuse_activations
 from flan.engine.engine import Engine
 from flan.engine.forest import groves, plant
 from flan.engine.forward import Forward
@@ -179,6 +182,7 @@ def test_a_centred_head_keeps_bfloat16_logits_far_from_zero_precise():
 @pytest.mark.parametrize("kind", ["llama", "gpt2", "t5"])
 def test_rearranged_weights_give_the_same_numbers_and_never_go_stale(kind, monkeypatch):
     monkeypatch.setattr(products, "_SMALLEST", 0)
+    monkeypatch.setattr(products, "_PATIENCE", 0)
     plain, frozen, pairs = sharp(kind), sharp(kind), some_pairs()
     products.freeze_products(frozen)
     with torch.no_grad():
@@ -186,3 +190,54 @@ def test_rearranged_weights_give_the_same_numbers_and_never_go_stale(kind, monke
             torch.testing.assert_close(Forward(frozen)(pairs), Forward(plain)(pairs), atol=1e-4, rtol=1e-4)
             for weight in (*plain.parameters(), *frozen.parameters()):
                 weight.mul_(0.5)
+
+
+def test_a_short_job_does_not_pay_for_rearranging_weights(monkeypatch):
+    layer, x = torch.nn.Linear(256, 256), torch.randn(3, 256)
+    rearrange, copies = products._rearranged, []
+    if not products._works(x.dtype):
+        pytest.skip("this build of torch cannot rearrange weights")
+    monkeypatch.setattr(products, "_rearranged", lambda weight: copies.append(weight) or rearrange(weight))
+    monkeypatch.setattr(products.psutil, "virtual_memory", lambda: SimpleNamespace(available=1, total=1))
+    expected = layer(x).detach()
+    products.freeze_products(layer)
+    with torch.no_grad():
+        for call in range(1, products._PATIENCE + 3):
+            torch.testing.assert_close(layer(x), expected)
+            assert len(copies) == (call > products._PATIENCE)
+
+
+@pytest.mark.parametrize(("kind", "settings"), [("gpt2", {}), ("t5", {"feed_forward_proj": "gated-gelu"})])
+def test_fused_activations_give_the_same_numbers_and_gradients(kind, settings):
+    model, pairs = sharp(kind, **settings), some_pairs()
+    expected = with_gradients(model, Forward(model)(pairs))
+    fuse_activations(model)
+    assert any(type(layer) is torch.nn.GELU for layer in model.modules())
+    torch.testing.assert_close(with_gradients(model, Forward(model)(pairs)), expected, atol=1e-4, rtol=1e-4)
+
+
+def bart():
+    torch.manual_seed(0)
+    sizes = {"layers": 2, "attention_heads": 4, "ffn_dim": 64}
+    shape = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    return BartForConditionalGeneration(BartConfig(vocab_size=tiny.VOCAB, d_model=32, init_std=0.2, **shape)).eval()
+
+
+@pytest.mark.parametrize("make", [lambda: sharp("t5"), bart], ids=["t5", "bart"])
+def test_an_encoder_decoder_projects_each_question_once_for_all_its_options(make):
+    model, pairs = make(), some_pairs()
+    expected = [alone(model, pair).sum().item() for pair in pairs]
+    engine, rows = Engine(model, tiny.tokenizer()), []
+    names = ("block.0.layer.1.EncDecAttention.k", "layers.0.encoder_attn.k_proj")
+    keys = next(layer for name, layer in model.get_decoder().named_modules() if name in names)
+    keys.register_forward_hook(lambda _, inputs, output: rows.append(len(output)))
+    assert [found.logprob for found in engine.score(pairs)] == pytest.approx(expected, abs=2e-4)
+    assert sum(rows) == len({tuple(pair.context) for pair in pairs}) < len(pairs)
+
+
+def test_a_decoder_that_misreads_its_cache_is_caught_at_load():
+    model, pairs, names = sharp("t5"), some_pairs(), {"cache", "past_key_values"}
+    model.register_forward_pre_hook(lambda _, a, kw: (a, {k: kw[k] for k in kw.keys() - names}), with_kwargs=True)
+    expected = [alone(model, pair).sum().item() for pair in pairs]
+    scored = Engine(model, tiny.tokenizer()).score(pairs)
+    assert [found.logprob for found in scored] == pytest.approx(expected, abs=2e-4)

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModelForCausalLM
 from tuning import assert_same_run, logged, recipe, weights
 
-from flan.config.loading import load_recipe
+from flan.config.loading import load_recipe, revise
 from flan.data.encoding import load_encoder
 from flan.engine.loading import load_model
 from flan.errors import FlanError
@@ -223,3 +223,10 @@ def test_the_end_token_carries_loss_when_it_is_also_the_pad_token(tmp_path):
     labels = [-100] * len(prompt) + whole[len(prompt) :]
     expected = model(torch.tensor([whole]), labels=torch.tensor([labels])).loss.item()
     assert logged(tmp_path / "out") == pytest.approx([expected], abs=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{"lora_r": 0}, {"lora_modules_to_save": ["norm"]}, {}], ids=str)
+def test_mixed_precision_keeps_the_forest(tiny_model, data, tmp_path, capsys, settings):
+    mixed = revise(recipe(tiny_model, max_steps=1, **settings), dtype="bfloat16")
+    train_sft(mixed, tmp_path / "out", data=data)
+    assert logged(tmp_path / "out") and "padded" not in capsys.readouterr().err

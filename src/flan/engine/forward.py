@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flan.engine import padded
+from flan.engine import padded, seq2seq
 from flan.engine.allocator import limit_growth
 from flan.engine.attention import IMPLEMENTATION, Blocks, Layout, Ragged, run_flat
 from flan.engine.forest import groves, plant
@@ -25,6 +25,7 @@ class Forward:
         self.layout: Layout | None = None if self.reason else Blocks
         if self.layout:
             self.core.set_attn_implementation(IMPLEMENTATION)
+        self._encodes_once = self.core.config.is_encoder_decoder
         self._alone = _rescales_positions(self.core.config.get_text_config(), max_length)
 
     @property
@@ -70,40 +71,56 @@ class Forward:
 
     @torch.no_grad()
     def verify(self, wrapped: Any = None) -> None:
-        """Keep the fastest layout whose logits equal the padded forward's, to rounding."""
-        if not self.layout:
+        """Keep the fastest path whose logits equal the padded forward's, to rounding."""
+        if not (self.layout or self._encodes_once):
             return
-        training = self.model.training
+        config, training = self.core.config, self.model.training
         self.model.eval()
-        pairs = probe(self.core.config.get_text_config().vocab_size)
-        self.layout = None
-        expected = self._logits(pairs, wrapped)[0]
-        half = self.core.dtype != torch.float32 or expected.dtype != torch.float32
-        dropout = training and getattr(
-            self.core.config, "attention_dropout", getattr(self.core.config, "attn_pdrop", 0)
-        )
-        layouts: list[Layout] = [Ragged, Blocks] if self.device.type == "cuda" and half and not dropout else [Blocks]
-        tolerance = (0.06 if half else 1e-2 if expected.is_cuda else 1e-4) * expected.float().norm()
-        self.layout = next((x for x in layouts if self._error(x, pairs, expected, wrapped) <= tolerance), None)
-        if not self.layout:
-            self.reason = "the forest did not match the padded forward on a test batch"
+        pairs = probe(config.get_text_config().vocab_size)
+        self.layout, self._encodes_once = None, False
+        expected, half = self._reference_logits(pairs, wrapped)
+        tolerance = (0.06 if half else 1e-2 if expected.is_cuda else 1e-4) * expected.norm()
+        if config.is_encoder_decoder:
+            self._encodes_once = True
+            self._encodes_once = bool(self._error(None, pairs, expected, wrapped) <= tolerance)
+        else:
+            dropout = training and getattr(config, "attention_dropout", getattr(config, "attn_pdrop", 0))
+            layouts: list[Layout] = [Ragged, Blocks] if expected.is_cuda and half and not dropout else [Blocks]
+            self.layout = next((x for x in layouts if self._error(x, pairs, expected, wrapped) <= tolerance), None)
+            if not self.layout:
+                self.reason = "the forest did not match the padded forward on a test batch"
         self.model.train(training)
 
-    def _error(self, layout: Layout, pairs: Sequence[Pair], expected: Tensor, wrapped: Any) -> float:
+    def _reference_logits(self, pairs: Sequence[Pair], wrapped: Any) -> tuple[Tensor, bool]:
+        """Also says whether the pass ran in 16 bits. Mixed precision shows that neither in weights nor in logits."""
+        half = self.core.dtype != torch.float32
+
+        def look(*call: Any) -> None:
+            nonlocal half
+            half |= call[-1].dtype != torch.float32 or torch.is_autocast_enabled(call[-1].device.type)
+
+        with self.core.get_input_embeddings().register_forward_hook(look):
+            return self._logits(pairs, wrapped)[0].float(), half
+
+    def _error(self, layout: Layout | None, pairs: Sequence[Pair], expected: Tensor, wrapped: Any) -> float:
         self.layout = layout
         try:
             logits, rows, _ = self._logits(pairs, wrapped)
-            return float((logits[rows].float() - expected.float()).norm())
-        except (RuntimeError, TypeError, ValueError, IndexError):  # this model or GPU cannot run the layout
-            return float("inf")
+            return float((logits[rows].float() - expected).norm())
+        except (AssertionError, AttributeError, IndexError, RuntimeError, TypeError, ValueError):
+            return float("inf")  # this model or GPU cannot take the path
 
     def _logits(self, pairs: Sequence[Pair], wrapped: Any = None) -> tuple[Tensor, Tensor, Tensor]:
         """Logits [distinct positions, vocabulary], and for each continuation token its row there and its id."""
         limit_growth()
         device = self.device
         targets = torch.tensor([token for pair in pairs for token in pair.continuation], device=device)
+        # A distributed wrapper must see the whole pass, once.
+        if self._encodes_once and not torch.is_grad_enabled() and wrapped in (None, self.model):
+            logits, rows = seq2seq.shared_logits(self.model, pairs, device)
+            return logits, rows, targets
         if self.core.config.is_encoder_decoder:
-            logits = padded.seq2seq_logits(self.model, wrapped or self.model, pairs, device)
+            logits = padded.seq2seq_logits(self.core, wrapped or self.model, pairs, device)
         elif not self.layout:
             logits = padded.causal_logits(self.core, wrapped or self.model, pairs, device)
         else:

@@ -8,6 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from transformers.utils import logging
 
+from flan.engine.activations import fuse_activations
 from flan.engine.allocator import keep_freed_memory
 from flan.errors import FlanError
 from flan.models import load_config, locate, naming
@@ -32,6 +33,7 @@ def load_model(
         raise FlanError(
             f'Model "{base}" has no weights for {missing[0]}, which would be random. Give a language model.'
         )
+    fuse_activations(loaded)
     return _with_adapter(loaded, adapter, trainable) if adapter else loaded
 
 

@@ -59,7 +59,7 @@ class _Product(torch.autograd.Function):
         low = x @ down.T
         ctx.save_for_backward(x, weight, down, up, low)
         ctx.scale, ctx.transposed = scale, transposed
-        return frozen_product(x, weight, bias, transposed).addmm_(low, up.T)
+        return frozen_product(x, weight, bias, transposed, training=ctx.needs_input_grad[1]).addmm_(low, up.T)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
@@ -67,5 +67,5 @@ class _Product(torch.autograd.Function):
         grad, grad_x = grads[0], None
         grad_low = grad @ up
         if ctx.needs_input_grad[0]:
-            grad_x = frozen_product(grad, weight, None, not ctx.transposed).addmm_(grad_low, down)
+            grad_x = frozen_product(grad, weight, None, not ctx.transposed, training=True).addmm_(grad_low, down)
         return grad_x, grad_low.T @ x, (low.T @ grad).T * ctx.scale, None, None, None, None

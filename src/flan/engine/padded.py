@@ -1,13 +1,11 @@
 """The plain forward, one padded row per sequence: the forest's reference, and the path for models it does not fit."""
 
 import inspect
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.modeling_outputs import BaseModelOutput
 
 from flan.engine.requests import Pair, Tokens
 
@@ -42,7 +40,7 @@ def keeps_logits(model: Any) -> bool:
 
 def causal_logits(model: Any, wrapped: Any, pairs: Sequence[Pair], device: torch.device) -> Tensor:
     """One row of logits per continuation token."""
-    rows = _numbered([pair.inputs for pair in pairs])
+    rows = numbered([pair.inputs for pair in pairs])
     batch = pad(list(rows), device)
     width = batch["input_ids"].shape[1]
     tail = {"logits_to_keep": width - min(len(pair.context) - 1 for pair in pairs)} if keeps_logits(model) else {}
@@ -52,39 +50,15 @@ def causal_logits(model: Any, wrapped: Any, pairs: Sequence[Pair], device: torch
 
 
 def seq2seq_logits(model: Any, wrapped: Any, pairs: Sequence[Pair], device: torch.device) -> Tensor:
-    if torch.is_grad_enabled() or wrapped is not model:  # a distributed wrapper must see the whole pass, once
-        return _decode(wrapped, model.config, pairs, lambda contexts: pad(contexts, device), device)
-    # Encode each question once, however many options it has, and decode options of like length together.
-    questions = _numbered([tuple(pair.context) for pair in pairs])
-    batch = pad(list(questions), device)
-    states = model.get_encoder()(**batch).last_hidden_state
-
-    def encoded(contexts: Sequence[Tokens]) -> dict[str, Any]:
-        which = torch.tensor([questions[tuple(context)] for context in contexts], device=device)
-        return {"encoder_outputs": BaseModelOutput(states[which]), "attention_mask": batch["attention_mask"][which]}
-
-    alike = defaultdict(list)
-    for index, pair in enumerate(pairs):
-        alike[(len(pair.continuation) - 1).bit_length()].append(index)
-    pieces: dict[int, Tensor] = {}
-    for members in alike.values():
-        chosen = [pairs[index] for index in members]
-        logits = _decode(model, model.config, chosen, encoded, device)
-        pieces.update(zip(members, logits.split([len(pair.continuation) for pair in chosen]), strict=True))
-    return torch.cat([pieces[index] for index in range(len(pairs))])
-
-
-def _decode(
-    model: Any, config: Any, pairs: Sequence[Pair], inputs: Callable[[list[Tokens]], Any], device: torch.device
-) -> Tensor:
-    asked = [(tuple(context), (config.decoder_start_token_id, *continuation[:-1])) for context, continuation in pairs]
-    rows = _numbered(asked)
+    start = model.config.decoder_start_token_id
+    asked = [(tuple(context), (start, *continuation[:-1])) for context, continuation in pairs]
+    rows = numbered(asked)
     written = pad([target for _, target in rows], device)["input_ids"]
-    logits = model(**inputs([context for context, _ in rows]), decoder_input_ids=written, use_cache=False).logits
+    logits = wrapped(**pad([context for context, _ in rows], device), decoder_input_ids=written, use_cache=False).logits
     return _pick(logits, pairs, [(rows[row], 0) for row in asked])
 
 
-def _numbered(values: Sequence[Any]) -> dict[Any, int]:
+def numbered(values: Sequence[Any]) -> dict[Any, int]:
     return {value: number for number, value in enumerate(dict.fromkeys(values))}
 
 

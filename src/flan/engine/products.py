@@ -11,12 +11,17 @@ from transformers.pytorch_utils import Conv1D
 
 _SMALLEST = 2**16  # elements in a weight worth rearranging
 _ROWS = 256  # a hint for the layout, which then serves any number of rows
-_arranged = WeakIdKeyDictionary()  # weight -> its address and version, and a rearranged copy for each direction
+_PATIENCE = 12  # plain products that lose about as much time as rearranging takes, so a short job never pays for it
+_arranged = WeakIdKeyDictionary()  # weight -> its address and version, its uses, and a copy for each direction
 
 
-def frozen_product(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool) -> Tensor:
-    """x W' + b, or x W + b if `transposed`. Not differentiable."""
-    arranged = _arrange(weight, transposed) if x.is_cpu and x.dtype == weight.dtype and x.numel() else None
+def frozen_product(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, training: bool = False) -> Tensor:
+    """x W' + b, or x W + b if `transposed`. Not differentiable.
+
+    Training rearranges at once, so that a resumed run takes the same kernels as an unbroken one.
+    """
+    suits = x.is_cpu and x.dtype == weight.dtype and x.numel()
+    arranged = _arrange(weight, transposed, 0 if training else _PATIENCE) if suits else None
     if arranged is None:
         return nn.functional.linear(x, weight.T if transposed else weight, bias)
     return torch.ops.mkldnn._linear_pointwise(x, arranged, bias, "none", [], "")
@@ -26,7 +31,6 @@ def freeze_products(model: Any) -> None:
     """For a model whose weights will not change again."""
     for layer in model.modules():
         if type(layer) in _FROZEN and layer.weight.is_cpu:
-            _arrange(layer.weight, transposed=isinstance(layer, Conv1D))
             layer.__class__ = _FROZEN[type(layer)]
 
 
@@ -43,17 +47,18 @@ class _FrozenConv1D(Conv1D):
 _FROZEN: dict[Any, Any] = {nn.Linear: _FrozenLinear, Conv1D: _FrozenConv1D}
 
 
-def _arrange(weight: Tensor, transposed: bool) -> Tensor | None:
+def _arrange(weight: Tensor, transposed: bool, patience: int) -> Tensor | None:
     if weight.numel() < _SMALLEST or not _works(weight.dtype):
         return None
     state = (weight.data_ptr(), weight._version)
     if (copies := _arranged.get(weight)) is None or copies["state"] != state:
-        copies = _arranged[weight] = {"state": state}
-    if transposed not in copies:
+        copies = _arranged[weight] = {"state": state, "uses": 0}
+    copies["uses"] += 1
+    if transposed not in copies and copies["uses"] > patience:
         memory = psutil.virtual_memory()
         roomy = memory.available > memory.total // 2  # the copy is a luxury
         copies[transposed] = _rearranged(weight.T if transposed else weight) if roomy else None
-    return copies[transposed]
+    return copies.get(transposed)
 
 
 def _rearranged(weight: Tensor) -> Tensor:
