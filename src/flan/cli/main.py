@@ -1,6 +1,8 @@
 """The `flan` command. A subcommand's module is imported only when it runs, which keeps `--help` quick."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -32,6 +34,9 @@ COMMANDS = {
 def main(argv: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # rows hold any script, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")
+    # Torch's modules and a Task's rows are long-lived objects, which the collector would scan again and again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
         prog="flan",
