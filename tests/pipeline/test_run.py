@@ -8,6 +8,7 @@ from filelock import FileLock
 import flan
 from flan.catalog.catalog import catalog_for, load_catalog
 from flan.cli.flags import run_parser
+from flan.cli.main import main
 from flan.config.loading import load_recipe
 from flan.data.shares import candidates
 from flan.engine import loading
@@ -106,6 +107,28 @@ def test_jobs_and_launched_stages_give_the_same_scores(cli, recipe, tmp_path):
     assert cli("run", recipe, *flags, "here")[0] == 0
     assert cli("run", recipe, "--jobs", 2, "--launch", "cpu.yaml", *flags, "apart")[0] == 0
     assert scores(tmp_path / "apart") == scores(tmp_path / "here")
+
+
+def test_a_shipped_launch_config_is_found_by_its_path_outside_a_checkout(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert processes.find_launch("train/accelerate/ddp.yaml") == BUILTIN / "train/accelerate/ddp.yaml"
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("eval", "Default: zero-shot,few-shot,zero-shot-cot."),
+        ("mix", "Default: {zero-shot: 0.6, few-shot: 0.3, cot: 0.1}."),
+        ("sample", "Replies sampled per prompt. Default: 4."),
+        ("study layers", "drawn at random. Default: 200."),
+        ("study prompts", "never more than limit. Default: 0."),
+    ],
+)
+def test_help_gives_the_commands_own_defaults_as_one_would_type_them(capsys, monkeypatch, command, expected):
+    monkeypatch.setenv("COLUMNS", "500")
+    with pytest.raises(SystemExit):
+        main([*command.split(), "--help"])
+    assert expected in capsys.readouterr().out
 
 
 def test_jobs_share_out_the_visible_gpus(monkeypatch):

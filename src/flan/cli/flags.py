@@ -16,12 +16,22 @@ _SETTING = "setting:"  # marks the flags that go to the recipe
 
 
 class Parser(argparse.ArgumentParser):
-    """Takes Recipe's own `keys` (default: all) and each field of `sections`, as --name and --section.name."""
+    """Takes Recipe's own `keys` (default: all) and each field of `sections`, as --name and --section.name.
 
-    def __init__(self, name: str, sections: Sequence[str] = (), keys: Sequence[str] | None = None, **kwargs: Any):
+    `shown` holds the defaults that the command applies in place of the recipe's, for `--help`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sections: Sequence[str] = (),
+        keys: Sequence[str] | None = None,
+        shown: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ):
         kwargs.setdefault("usage", "%(prog)s [flags]")
         super().__init__(prog=f"flan {name}", allow_abbrev=False, **kwargs)
-        self._sections = sections
+        self._sections, self._shown = sections, shown or {}
         self._flags: set[str] = set()
         if sections or keys is None or keys:
             self.add_argument("--config", metavar="RECIPE", help="A recipe's file or name; flags override it.")
@@ -38,7 +48,6 @@ class Parser(argparse.ArgumentParser):
         flags = [f"--{name}" for name in dict.fromkeys([path.rpartition(".")[2], path]) if name not in self._flags]
         self._flags.update(flag[2:] for flag in flags)
         taken = kinds(field.annotation)
-        default = "" if field.default_factory or field.default in (None, [], {}, ()) else f" Default: {field.default}."
 
         def value(text: str) -> Any:
             if type(None) in taken and text in ("null", "None"):
@@ -52,7 +61,7 @@ class Parser(argparse.ArgumentParser):
             type=value,
             default=argparse.SUPPRESS,
             metavar="BOOL" if bool in taken else "A,B" if list in taken or tuple in taken else "X",
-            help=f"{field.description or ''}{default}".replace("%", "%%"),
+            help=setting_help(field, self._shown.get(path, field.default)),
             **({"nargs": "?", "const": True} if bool in taken else {}),
         )
 
@@ -117,12 +126,33 @@ def run_parser(name: str, **kwargs: Any) -> Parser:
     return parser
 
 
-def eval_parser(name: str, description: str) -> Parser:
+def eval_parser(name: str, description: str, **defaults: Any) -> Parser:
     """For commands that score a model beside its base."""
-    parser = Parser(name, sections=["eval"], description=description)
+    shown = {f"eval.{key}": value for key, value in defaults.items()}
+    parser = Parser(name, sections=["eval"], shown=shown, description=description)
     parser.add_argument("--no_base", action="store_true", help="Score a tuned model alone, not beside its base.")
     parser.add_argument("--overwrite", action="store_true", help="Replace another run or study in --output_dir.")
     return parser
+
+
+def setting_help(field: FieldInfo, default: Any) -> str:
+    """A setting's description, ending in its default as one would type it."""
+    text = field.description or ""
+    if not field.default_factory and default not in (None, [], {}, ()):
+        text = f"{text.partition(' Default: ')[0]} Default: {_typed(default)}."
+    return text.replace("%", "%%")
+
+
+def _typed(value: Any) -> str:
+    """
+    >>> _typed(["sum", "per-char"]), _typed({"cot": 0.1}), _typed(True)
+    ('sum,per-char', '{cot: 0.1}', 'true')
+    """
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {each}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def positive(text: str) -> int:

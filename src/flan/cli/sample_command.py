@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from flan.cli.flags import Parser
+from flan.cli.flags import Parser, setting_help
 from flan.config.loading import revise
 from flan.config.recipe import Recipe
 from flan.config.rlhf import RLHFConfig
@@ -11,7 +11,7 @@ _FLAGS = {
     "prompts": "A file or Hub id with a `prompt` column, or preferences. Default: the Mixture's prompts.",
     "limit": "Prompts to answer, drawn by the seed. Default: 100.",
     **{
-        key: RLHFConfig.model_fields[key].description
+        key: setting_help(RLHFConfig.model_fields[key], RLHFConfig.model_fields[key].default)
         for key in ("split", "num_generations", "temperature", "max_new_tokens")
     },
 }

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from flan.cli.flags import eval_parser
+from flan.config.evaluation import LAYERS_STUDY
 from flan.config.section import comma_list
 from flan.studies.layers_orders import VARIANTS
 
 
 def main(argv: list[str]) -> None:
-    description = "Score a model with its layers rearranged. Defaults here: zero-shot, on 200 rows, best_only."
-    parser = eval_parser("study layers", description)
+    description = "Score a model with its layers rearranged."
+    parser = eval_parser("study layers", description, **LAYERS_STUDY)
     parser.add_argument("--variants", default=",".join(VARIANTS), metavar="A,B", help="Default: %(default)s.")
     parser.add_argument(
         "--starts",

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from flan.cli.flags import eval_parser
+from flan.config.evaluation import PROMPTS_STUDY
 
 
 def main(argv: list[str]) -> None:
-    description = "Score Tasks under real and unfitting instructions. Defaults here: zero-shot, on 200 rows."
-    parser = eval_parser("study prompts", description)
+    description = "Score Tasks under real and unfitting instructions."
+    parser = eval_parser("study prompts", description, **PROMPTS_STUDY)
     parser.add_argument("--wordings", type=Path, metavar="DIR", help="Your own wordings, as DIR/GROUP/NAME.jinja.")
     recipe, args = parser.parse_recipe(argv)
 

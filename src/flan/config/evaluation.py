@@ -1,6 +1,6 @@
 """What to score, and how."""
 
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
@@ -10,6 +10,10 @@ from flan.config.section import Section
 Mode = Literal["zero-shot", "few-shot", "zero-shot-cot", "few-shot-cot", "self-consistency"]
 Rule = Literal["sum", "per-char", "channel", "generate"]
 T = TypeVar("T")
+
+# A study scores many variants of a model or a prompt, so it starts from less than an evaluation does.
+PROMPTS_STUDY: dict[str, Any] = {"modes": ["zero-shot"], "limit": 200, "dev_limit": 0}
+LAYERS_STUDY: dict[str, Any] = {"modes": ["zero-shot"], "limit": 200, "best_only": True}
 
 
 class EvalConfig(Section):

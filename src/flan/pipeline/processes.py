@@ -18,9 +18,10 @@ _SHARE = "FLAN_JOB_GPUS"  # how many GPUs a job was given, which overrides a lau
 
 
 def find_launch(name: str | Path) -> Path:
-    """An accelerate config by its file, or a shipped one by its name."""
+    """An accelerate config by its file, or a shipped one by its name or by its path in a checkout."""
     shipped = {path.stem: path for path in (BUILTIN / "train" / "accelerate").glob("*.yaml")}
-    path = Path(name) if Path(name).is_file() else shipped.get(str(name))
+    in_checkout = {str(path.relative_to(BUILTIN)): path for path in shipped.values()}
+    path = Path(name) if Path(name).is_file() else (shipped | in_checkout).get(str(name))
     if path is None:
         raise FlanError(
             f'--launch: "{name}" is neither a file nor a shipped config. {suggest(Path(name).stem, shipped)}'

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Self
 
 from flan.catalog.catalog import catalog_for
+from flan.config.evaluation import LAYERS_STUDY
 from flan.config.loading import revise
 from flan.config.recipe import Recipe
 from flan.engine.engine import Engine
@@ -61,7 +62,7 @@ def study_layers(
     with_base: bool = True,
     overwrite: bool = False,
 ) -> dict[str, Study]:
-    recipe = with_defaults(recipe, modes=["zero-shot"], limit=200, best_only=True)
+    recipe = with_defaults(recipe, **LAYERS_STUDY)
     layers = _count_layers(recipe)
     arrangements = arrange(variants, starts, layers, range(recipe.seed, recipe.seed + shuffles), loops)
     catalog = catalog_for(recipe)

@@ -13,6 +13,7 @@ from typing import Any
 from flan.catalog.catalog import catalog_for
 from flan.catalog.items import Item
 from flan.catalog.templates import OPTION_NAMES, Rendered, Template, load_template
+from flan.config.evaluation import PROMPTS_STUDY
 from flan.config.recipe import Recipe
 from flan.data.bare import BareTemplate, inputs
 from flan.errors import FlanError
@@ -50,7 +51,7 @@ class Twin(Template):
 def study_prompts(
     recipe: Recipe, output_dir: Path, *, wordings: Path = WORDINGS, with_base: bool = True, overwrite: bool = False
 ) -> Study:
-    recipe = with_defaults(recipe, modes=["zero-shot"], limit=200, dev_limit=0)
+    recipe = with_defaults(recipe, **PROMPTS_STUDY)
     groups, catalog = load_wordings(wordings), catalog_for(recipe)
     plans = make_plans(recipe, catalog, tasks_to_score(recipe, catalog))
     plans = [plan if plan.skipped else with_twins(plan, groups) for plan in plans]
