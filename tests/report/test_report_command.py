@@ -8,6 +8,9 @@ from made_records import write_records
 from report import synthetic
 from report.synthetic import cell, right
 
+from flan.evaluation.records import read_records
+from flan.report.build import build_report, compare_runs
+
 
 @pytest.fixture(autouse=True)
 def narrow_terminal(monkeypatch, tmp_path):
@@ -97,3 +100,11 @@ def test_markdown_and_latex_escape_names(cli, tmp_path):
     latex = cli("report", folder, "--format", "latex")[1]
     assert r"a\textbar{}b\_\textless{}i\textgreater{} 50\% \textbackslash{}input\{x\}" in latex
     assert "+10.0 (" in row and "+10.0 (" in latex
+
+
+def test_the_python_calls_take_folders_as_text(tmp_path):
+    run(tmp_path / "a"), run(tmp_path / "b")
+    assert len(list(read_records("a"))) == 200
+    assert build_report("a")["runs"] == ["a"]
+    assert compare_runs(["a", "b"], "both")["runs"] == ["a", "b"]
+    assert (tmp_path / "both/report.html").is_file()

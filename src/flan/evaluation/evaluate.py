@@ -27,7 +27,7 @@ from flan.storage import digest, write_json
 
 
 def evaluate(
-    recipe: Recipe, catalog: Catalog, tasks: Sequence[Task], *, model: str, name: str, fold: str, output_dir: Path
+    recipe: Recipe, catalog: Catalog, tasks: Sequence[Task], *, model: str, name: str, fold: str, output_dir: Path | str
 ) -> None:
     """Afterwards the run's Records for this name and fold are those of `tasks`, and no others.
 

@@ -58,8 +58,8 @@ def record_files(run_dir: Path) -> list[Path]:
     return sorted(run_dir.glob("records/*@*/*.jsonl"))
 
 
-def read_records(run_dir: Path) -> Iterator[Record]:
-    for path in record_files(run_dir):
+def read_records(run_dir: Path | str) -> Iterator[Record]:
+    for path in record_files(Path(run_dir)):
         yield from read_file(path)
 
 

@@ -33,17 +33,19 @@ class _Run:
         return [replace(r, model=self.prefix + r.model, fold="" if r.model == BASE else r.fold) for r in self.records]
 
 
-def build_report(run_dir: Path, output_dir: Path | None = None) -> Json:
+def build_report(run_dir: Path | str, output_dir: Path | str | None = None) -> Json:
     """Write a run's report, into the run's folder by default, and return what results.json holds."""
+    run_dir = Path(run_dir)
     run = _Run(run_dir.resolve().name, run_dir, _read(run_dir))
     models = run.models
     against = dict.fromkeys(models[1:], models[0]) if models else {}
-    return _build([run], against, output_dir or run_dir)
+    return _build([run], against, Path(output_dir or run_dir))
 
 
-def compare_runs(run_dirs: Sequence[Path], output_dir: Path) -> Json:
+def compare_runs(run_dirs: Sequence[Path | str], output_dir: Path | str) -> Json:
     """Measure each later run's models against their namesakes in the first, or else against its last model."""
-    named = zip(run_names(run_dirs), run_dirs, strict=True)
+    folders = [Path(folder) for folder in run_dirs]
+    named = zip(run_names(folders), folders, strict=True)
     runs = [_Run(name, folder, _read(folder), f"{name}/") for name, folder in named]
     if empty := [run.folder for run in runs if not run.records]:
         raise FlanError(*(f"{folder}: has no records to compare. Finish its evaluation first." for folder in empty))
@@ -55,7 +57,7 @@ def compare_runs(run_dirs: Sequence[Path], output_dir: Path) -> Json:
         for model in run.models
         if model in known or model != BASE
     }
-    return _build([first, *(_unpair_changed(run, first) for run in later)], against, output_dir)
+    return _build([first, *(_unpair_changed(run, first) for run in later)], against, Path(output_dir))
 
 
 def _unpair_changed(run: _Run, first: _Run) -> _Run:
