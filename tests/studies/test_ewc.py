@@ -73,3 +73,13 @@ def test_sharded_weights_are_refused(before, tmp_path, monkeypatch):
 def test_half_of_the_settings_is_refused(tiny_model, half):
     with pytest.raises(FlanError, match="both"):
         recipe(tiny_model, **half)
+
+
+def test_a_study_with_other_settings_is_replaced_only_when_asked(cli, tiny_model, tmp_path):
+    study = ["study", "ewc", "--model", tiny_model, "--output_dir", tmp_path, "--sequence", "toy_sentiment,toy_topic"]
+    study += ["--cap", 20, "--dev_rows", 2, "--max_steps", 1, "--tokens_per_step", 200, "--ewc_rows", 2]
+    assert cli(*study, "--size", 10, "--lambdas", 1)[0] == 0
+    code, _, err = cli(*study, "--size", 12, "--lambdas", 2)
+    assert code == 2 and "--overwrite" in err
+    assert cli(*study, "--size", 12, "--lambdas", 2, "--overwrite")[0] == 0
+    assert sorted(path.name for path in tmp_path.glob("stages/*/lambda-*")) == ["lambda-0", "lambda-2"]

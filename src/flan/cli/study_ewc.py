@@ -17,11 +17,13 @@ def main(argv: list[str]) -> None:
         "--lambdas", type=numbers, default="100,10000", metavar="A,B", help="Strengths to try. Default: 100,10000."
     )
     parser.add_argument("--dev_rows", type=int, default=64, help="Dev rows to measure each cluster on. Default: 64.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace this sequence's Mixtures and models.")
     recipe, args = parser.parse_recipe(argv)
 
     from flan.studies.ewc import study_ewc
 
-    study_ewc(recipe, comma_list(args.sequence), args.lambdas, recipe.output_dir or Path("runs/ewc"), args.dev_rows)
+    output_dir = recipe.output_dir or Path("runs/ewc")
+    study_ewc(recipe, comma_list(args.sequence), args.lambdas, output_dir, args.dev_rows, args.overwrite)
 
 
 def numbers(text: str) -> list[float]:

@@ -1,5 +1,6 @@
 """Tunes on clusters one after another, with and without EWC, and measures what each run forgets."""
 
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from flan.studies.results import publish
 from flan.training.arguments import check_train
 from flan.training.distributed import say
 from flan.training.sft import train_sft
+from flan.training.stage import SETTINGS
 
 
 class Measure(NamedTuple):
@@ -29,14 +31,21 @@ class Measure(NamedTuple):
 
 
 def study_ewc(
-    recipe: Recipe, sequence: Sequence[str], lambdas: Sequence[float], output_dir: Path, dev_rows: int = 64
+    recipe: Recipe,
+    sequence: Sequence[str],
+    lambdas: Sequence[float],
+    output_dir: Path,
+    dev_rows: int = 64,
+    overwrite: bool = False,
 ) -> Study:
     """Every run shares the first cluster's stage. Finished stages are reused, and an unfinished one resumes."""
     catalog = catalog_for(recipe)
     _check(recipe, catalog, sequence, lambdas, dev_rows)
     encoder, mixtures = encoder_for(recipe), [output_dir / "mixtures" / cluster for cluster in sequence]
-    dev = {folder.name: _mix(recipe, catalog, encoder, folder, dev_rows) for folder in mixtures}
+    dev = {folder.name: _mix(recipe, catalog, encoder, folder, dev_rows, overwrite) for folder in mixtures}
     first, *later = sequence
+    if overwrite:
+        _remove_stages(output_dir, first)
     start = _tune(recipe, recipe.model, mixtures[:1], 0, output_dir / "stages" / first)
     learned, rows = _measure(recipe, start, {first: dev[first]}), []
     for strength in dict.fromkeys([0, *lambdas]):
@@ -67,13 +76,26 @@ def _check(recipe: Recipe, catalog: Catalog, sequence: Sequence[str], lambdas: S
         raise FlanError(*problems)
 
 
-def _mix(recipe: Recipe, catalog: Catalog, encoder: Encoder, folder: Path, dev_rows: int) -> list[Example]:
+def _mix(
+    recipe: Recipe, catalog: Catalog, encoder: Encoder, folder: Path, dev_rows: int, overwrite: bool
+) -> list[Example]:
     """Build the Mixture of the cluster that `folder` is named for, and return its Tasks' dev Examples."""
     named = [name for name in recipe.mixture.tasks if name in catalog.clusters[folder.name].tasks]
     mixture = recipe.mixture.model_copy(update={"tasks": named, "clusters": [] if named else [folder.name]})
-    summary = build_mixture(recipe.model_copy(update={"mixture": mixture}), catalog, recipe.fold, folder, encoder)
+    narrowed = recipe.model_copy(update={"mixture": mixture})
+    summary = build_mixture(narrowed, catalog, recipe.fold, folder, encoder, overwrite)
     tasks = [catalog.tasks[name] for name, task in summary["tasks"].items() if task["drawn"]]
     return [x for task in tasks for x in dev_examples(task, encoder, -(-dev_rows // len(tasks)), recipe.seed)]
+
+
+def _remove_stages(output_dir: Path, first: str) -> None:
+    """The first cluster's model and all that were tuned from it, with their tables."""
+    stages = output_dir / "stages"
+    for folder in (stages / first, *stages.glob(f"{first}+*/lambda-*")):
+        if (folder / SETTINGS).is_file():
+            shutil.rmtree(folder)
+    for table in output_dir.glob(f"studies/ewc-{first}+*.json"):
+        table.unlink()
 
 
 def _tune(recipe: Recipe, model: str, mixtures: list[Path], strength: float, folder: Path) -> str:
