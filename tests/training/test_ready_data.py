@@ -11,6 +11,7 @@ from flan.errors import FlanError
 from flan.provenance import Provenance
 from flan.training.ready import NO_TARGET, SHORTENED, TOO_LONG, read_corpus
 from flan.training.sft import dry_run, train_sft
+from flan.training.sources import rows_of
 
 CHAT = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, "abcd", strict=True)]
 
@@ -128,3 +129,9 @@ def test_a_held_out_task_is_known_by_its_name_alone(mixing, tmp_path):
     rows = tuning.write(tmp_path / "rows.jsonl", [{"prompt": "a", "completion": "b", "task": "odd_task"}])
     with pytest.raises(FlanError, match='cluster "odd"'):
         dry_run(mixing(hold_out=["odd"]), rows)
+
+
+def test_a_dataset_without_the_split_says_how_to_name_another(tmp_path):
+    (tmp_path / "test.jsonl").write_text('{"prompt": "a", "completion": "b"}\n')
+    with pytest.raises(FlanError, match=r"split train .*'test'.* --split"):
+        rows_of(tmp_path, None)

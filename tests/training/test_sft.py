@@ -5,7 +5,7 @@ import pytest
 import tiny
 import torch
 import tuning
-from peft import PeftModel
+from peft import PeftModel, get_peft_model
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from transformers import AutoModelForCausalLM
 from tuning import assert_same_run, logged, recipe, weights
@@ -205,6 +205,12 @@ def test_a_dry_run_shows_the_plan_and_loads_and_writes_nothing(cli, tiny_model, 
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(("epochs", "warned"), [(1, True), (100, False)])
+def test_a_run_too_short_to_learn_says_so(cli, tiny_model, data, epochs, warned):
+    code, out, _ = cli("train", "--model", tiny_model, "--data", data, "--num_train_epochs", epochs, "--dry_run")
+    assert code == 0 and ("So few steps" in out) == warned
+
+
 def test_layers_tuned_in_full_beside_lora_work_in_bfloat16(tiny_model, data, tmp_path):
     half = {"dtype": "bfloat16"}
     train_sft(recipe(tiny_model, half, lora_modules_to_save=["embed_tokens", "lm_head"]), tmp_path / "first", data)
@@ -230,3 +236,22 @@ def test_mixed_precision_keeps_the_forest(tiny_model, data, tmp_path, capsys, se
     mixed = revise(recipe(tiny_model, max_steps=1, **settings), dtype="bfloat16")
     train_sft(mixed, tmp_path / "out", data=data)
     assert logged(tmp_path / "out") and "padded" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("layers", "embeddings"), [("all-linear", 0), ("q_proj,embed_tokens", 1)])
+def test_saving_an_adapter_asks_nothing_of_the_hub(tiny_model, data, tmp_path, monkeypatch, layers, embeddings):
+    def named_as_on_the_hub(model, *args, **kwargs):
+        model.name_or_path = "someone/model"
+        return get_peft_model(model, *args, **kwargs)
+
+    asked = []
+    monkeypatch.setattr(adapters, "get_peft_model", named_as_on_the_hub)
+    monkeypatch.setattr("peft.utils.save_and_load.check_file_exists_on_hf_hub", lambda *file: asked.append(file))
+    train_sft(recipe(tiny_model, max_steps=2, save_steps=1, lora_target_modules=layers), tmp_path / "out", data)
+    assert asked == []
+    assert sum("embed_tokens.base_layer" in name for name in weights(tmp_path / "out")) == embeddings
+
+
+def test_paths_may_be_text(tiny_model, data, tmp_path):
+    train_sft(recipe(tiny_model, max_steps=1), str(tmp_path / "out"), str(data))
+    assert Provenance.load(tmp_path / "out").stages[-1] == "sft"

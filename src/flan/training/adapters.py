@@ -1,10 +1,12 @@
 """A model made ready to tune: LoRA, QLoRA or every weight."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
+from peft.utils.constants import EMBEDDING_LAYER_NAMES
 from safetensors import safe_open
 from torch import nn
 from transformers import BitsAndBytesConfig, set_seed
@@ -132,6 +134,13 @@ def merge(model: Any) -> Any:
         head.weight = nn.Parameter(head.weight.detach().clone())
         base.config.tie_word_embeddings = False
     return model.merge_and_unload(safe_merge=True)
+
+
+def save_offline(model: Any) -> None:
+    """Left to decide, peft asks the Hub at every save whether the vocabulary was resized. We never resize it."""
+    adapted = {path.rpartition(".")[2] for path, layer in model.named_modules() if hasattr(layer, "base_layer")}
+    with_embeddings = not adapted.isdisjoint(EMBEDDING_LAYER_NAMES)
+    model.save_pretrained = partial(model.save_pretrained, save_embedding_layers=with_embeddings)
 
 
 def check_saved_adapter(model: Any, folder: Path) -> None:

@@ -17,7 +17,7 @@ from flan.engine.allocator import limit_growth
 from flan.errors import FlanError
 from flan.provenance import Provenance
 from flan.storage import read_json, write_json
-from flan.training.adapters import check_saved_adapter
+from flan.training.adapters import check_saved_adapter, save_offline
 from flan.training.distributed import barrier, on_any_rank, on_main, say
 from flan.training.logs import LogFile, Progress
 from flan.training.stage import UNFINISHED, checkpoints, discard, flush, locked
@@ -44,6 +44,8 @@ class Durable(Trainer):
             self.remove_callback(stock)
         for callback in (LogFile(), progress):
             self.add_callback(callback)
+        if isinstance(self.model, PeftModel):
+            save_offline(self.model)
         self._save_due = time.monotonic() + SAVE_SECONDS
         with self._alone_in_folder(), self._catching_sigterm():
             try:

@@ -6,6 +6,13 @@ from flan.data.encoding import Encoder
 from flan.training.corpus import Corpus
 from flan.training.steps import Steps
 
+# A base model spends its first 15 or so steps learning to answer briefly and stop; see docs/authoring.md.
+FEW_STEPS = 40
+_TOO_FEW = (
+    "So few steps may teach the answers' format and little else. For more, raise num_train_epochs or the Mixture's "
+    "size, or lower tokens_per_step."
+)
+
 
 def overview(corpus: Corpus, encoder: Encoder, steps: Steps, count: int, validation: int, notes: Counter[str]) -> str:
     sizes = corpus.task_sizes()
@@ -26,5 +33,6 @@ def overview(corpus: Corpus, encoder: Encoder, steps: Steps, count: int, validat
             f"{decode(example.prompt)}⟦{decode(example.target)}⟧\n",
             f"{count:,} steps of about {per_step:,.0f} tokens: {count * per_step:,.0f} tokens in all, "
             f"{corpus.target_lengths.sum() / corpus.lengths.sum():.0%} of them targets",
+            *([_TOO_FEW] if count < FEW_STEPS else []),
         ]
     )

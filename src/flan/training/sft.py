@@ -51,8 +51,11 @@ class Plan:
         return overview(self.corpus, self.encoder, self.steps, self.count, len(self.validation), self.notes)
 
 
-def train_sft(recipe: Recipe, output_dir: Path, data: Path | str | None = None, penalty: Penalty | None = None) -> None:
+def train_sft(
+    recipe: Recipe, output_dir: Path | str, data: Path | str | None = None, penalty: Penalty | None = None
+) -> None:
     """Tune on `data`, or on the Mixture of the recipe's one fold. Resumes, and returns at once when finished."""
+    output_dir = Path(output_dir)
     given, fold, encoder = check_train(recipe), recipe.fold, encoder_for(recipe)
     rates = {"learning_rate": recipe.train.peak_rate, "num_train_epochs": recipe.train.num_train_epochs}
     args = build_arguments(recipe, output_dir, _DEFAULTS | rates | given)

@@ -11,6 +11,7 @@ from flan.errors import FlanError
 
 Row = Mapping[str, Any]
 _FILES = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".gz")
+_OTHER_SPLIT = "For preferences or prompts, name one with --split; otherwise give that split's file."
 
 
 def rows_of(
@@ -26,6 +27,6 @@ def rows_of(
     try:
         return datasets.load_dataset(str(source), split=split)
     except Exception as error:  # the network, a gate, a missing split, a broken file: each has its own class
-        raise FlanError(
-            f"{data}: split {split} cannot be loaded: {error} Give a file, a folder or a Hub id."
-        ) from error
+        found = "Unknown split" in str(error)
+        fix = _OTHER_SPLIT if found else "Give a file, a folder or a Hub id."
+        raise FlanError(f"{data}: split {split} cannot be loaded: {error} {fix}") from error
