@@ -108,3 +108,10 @@ def test_the_python_calls_take_folders_as_text(tmp_path):
     assert build_report("a")["runs"] == ["a"]
     assert compare_runs(["a", "b"], "both")["runs"] == ["a", "b"]
     assert (tmp_path / "both/report.html").is_file()
+
+
+def test_no_held_out_claim_is_made_for_a_model_whose_training_data_is_unknown(cli, tmp_path):
+    records = cell("base", right(50, 100)) + cell("sft", right(60, 100))
+    write_records(tmp_path / "run", records + cell("rlhf", right(90, 100), exposure="unknown"))
+    tables, claims = cli("report", tmp_path / "run")[1].split("On held-out clusters")
+    assert "unknown whether rlhf" in tables and "sft is" in claims and "rlhf" not in claims

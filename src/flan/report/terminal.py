@@ -126,7 +126,7 @@ def _gain(gain: Json | None) -> Text:
 def _answers(results: Json) -> Iterator[Text]:
     for row in results["overall"]:
         for model, entry in row["models"].items():
-            if row["exposure"] == "held-out" and (gain := entry["gain"]):
+            if row["exposure"] == entry["exposure"] == "held-out" and (gain := entry["gain"]):
                 claim = f"{model} {_VERBS[gain['verdict']]} {results['against'][model]}"
                 style = _STYLES[gain["verdict"]]
                 yield Text.assemble(f"  {row['mode']}: ", (claim, style), f": {with_interval(gain, '+')}")
