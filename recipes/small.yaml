@@ -1,6 +1,7 @@
 # Does instruction tuning help a 135M model on kinds of task it never saw? Real data, sized for two CPU cores.
 model: HuggingFaceTB/SmolLM2-135M
 hold_out: [nli, sentiment, closed_book_qa, reading]
+seed: 1
 splits: {anli_r1: {eval: dev_r1}}  # offline copies seldom have its test split
 mixture:
   # Clusters whose answers are long keep one or two Tasks, so that the few tokens go mostly to short answers.
@@ -17,8 +18,6 @@ mixture:
 train:
   learning_rate: 5e-4
   tokens_per_step: 1024
-  loss_weighting: example
-  ranking_weight: 1
   validation_rows: 2
 eval:
   # The four clusters' Tasks, less IMDB and MultiRC, whose long passages would double the time.
