@@ -41,6 +41,8 @@ def study_ewc(
     """Every run shares the first cluster's stage. Finished stages are reused, and an unfinished one resumes."""
     catalog = catalog_for(recipe)
     _check(recipe, catalog, sequence, lambdas, dev_rows)
+    if overwrite and Path(recipe.model).resolve().is_relative_to((output_dir / "stages").resolve()):
+        raise FlanError(f"Replacing {output_dir} could delete {recipe.model}. Give another --output_dir.")
     encoder, mixtures = encoder_for(recipe), [output_dir / "mixtures" / cluster for cluster in sequence]
     dev = {folder.name: _mix(recipe, catalog, encoder, folder, dev_rows, overwrite) for folder in mixtures}
     first, *later = sequence

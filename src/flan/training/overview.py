@@ -6,8 +6,8 @@ from flan.data.encoding import Encoder
 from flan.training.corpus import Corpus
 from flan.training.steps import Steps
 
-# A base model spends its first 15 or so steps learning to answer briefly and stop; see docs/authoring.md.
-FEW_STEPS = 40
+# A run of 14 steps gained nothing on the Task in docs/authoring.md.
+FEW_STEPS = 20
 _TOO_FEW = (
     "So few steps may teach the answers' format and little else. For more, raise num_train_epochs or the Mixture's "
     "size, or lower tokens_per_step."
