@@ -192,8 +192,9 @@ def test_rearranged_weights_give_the_same_numbers_and_never_go_stale(kind, monke
                 weight.mul_(0.5)
 
 
-def test_a_short_job_does_not_pay_for_rearranging_weights(monkeypatch):
-    layer, x = torch.nn.Linear(256, 256), torch.randn(3, 256)
+@pytest.mark.parametrize(("rows", "plain_calls"), [(3, 12), (2048, 1)])
+def test_a_short_job_does_not_pay_for_rearranging_weights(monkeypatch, rows, plain_calls):
+    layer, x = torch.nn.Linear(256, 256), torch.randn(rows, 256)
     rearrange, copies = products._rearranged, []
     if not products._works(x.dtype):
         pytest.skip("this build of torch cannot rearrange weights")
@@ -202,9 +203,9 @@ def test_a_short_job_does_not_pay_for_rearranging_weights(monkeypatch):
     expected = layer(x).detach()
     products.freeze_products(layer)
     with torch.no_grad():
-        for call in range(1, products._PATIENCE + 3):
+        for call in range(1, plain_calls + 3):
             torch.testing.assert_close(layer(x), expected)
-            assert len(copies) == (call > products._PATIENCE)
+            assert len(copies) == (call > plain_calls)
 
 
 @pytest.mark.parametrize(("kind", "settings"), [("gpt2", {}), ("t5", {"feed_forward_proj": "gated-gelu"})])

@@ -11,8 +11,8 @@ from transformers.pytorch_utils import Conv1D
 
 _SMALLEST = 2**16  # elements in a weight worth rearranging
 _ROWS = 256  # a hint for the layout, which then serves any number of rows
-_PATIENCE = 12  # plain products that lose about as much time as rearranging takes, so a short job never pays for it
-_arranged = WeakIdKeyDictionary()  # weight -> its address and version, its uses, and a copy for each direction
+_PATIENCE = 3072  # rows over which plain products lose about what rearranging takes, so a short job never pays for it
+_arranged = WeakIdKeyDictionary()  # weight -> its address and version, rows seen, and a copy for each direction
 
 
 def frozen_product(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: bool, training: bool = False) -> Tensor:
@@ -21,7 +21,7 @@ def frozen_product(x: Tensor, weight: Tensor, bias: Tensor | None, transposed: b
     Training rearranges at once, so that a resumed run takes the same kernels as an unbroken one.
     """
     suits = x.is_cpu and x.dtype == weight.dtype and x.numel()
-    arranged = _arrange(weight, transposed, 0 if training else _PATIENCE) if suits else None
+    arranged = _arrange(weight, transposed, x.numel() // x.shape[-1], 0 if training else _PATIENCE) if suits else None
     if arranged is None:
         return nn.functional.linear(x, weight.T if transposed else weight, bias)
     return torch.ops.mkldnn._linear_pointwise(x, arranged, bias, "none", [], "")
@@ -47,14 +47,14 @@ class _FrozenConv1D(Conv1D):
 _FROZEN: dict[Any, Any] = {nn.Linear: _FrozenLinear, Conv1D: _FrozenConv1D}
 
 
-def _arrange(weight: Tensor, transposed: bool, patience: int) -> Tensor | None:
+def _arrange(weight: Tensor, transposed: bool, rows: int, patience: int) -> Tensor | None:
     if weight.numel() < _SMALLEST or not _works(weight.dtype):
         return None
     state = (weight.data_ptr(), weight._version)
     if (copies := _arranged.get(weight)) is None or copies["state"] != state:
-        copies = _arranged[weight] = {"state": state, "uses": 0}
-    copies["uses"] += 1
-    if transposed not in copies and copies["uses"] > patience:
+        copies = _arranged[weight] = {"state": state, "rows": 0}
+    copies["rows"] += max(rows, _ROWS)  # even a one-row product reads the whole weight
+    if transposed not in copies and copies["rows"] > patience:
         memory = psutil.virtual_memory()
         roomy = memory.available > memory.total // 2  # the copy is a luxury
         copies[transposed] = _rearranged(weight.T if transposed else weight) if roomy else None
