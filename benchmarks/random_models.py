@@ -1,5 +1,6 @@
 """Models of a real shape with random weights, for a machine that can download nothing."""
 
+import json
 from pathlib import Path
 
 _SHAPES = {
@@ -28,7 +29,7 @@ _SHAPES = {
 def save_random(kind: str, folder: Path, hub_mirror: Path | None) -> str:
     """The tokenizer is trained on the benchmark's own Tasks, so that texts have about their usual length."""
     import torch
-    from tokenizers import ByteLevelBPETokenizer
+    from tokenizers import ByteLevelBPETokenizer, Tokenizer
     from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
 
     from flan.catalog.catalog import load_catalog
@@ -37,8 +38,11 @@ def save_random(kind: str, folder: Path, hub_mirror: Path | None) -> str:
     bpe = ByteLevelBPETokenizer(add_prefix_space=kind == "t5")  # as in T5, a leading space changes nothing
     texts = (text for task in tasks for item in task.items("train", 3000) for text in task.texts(item).values())
     bpe.train_from_iterator(texts, vocab_size=32000, special_tokens=["<pad>", "</s>"], show_progress=False)
-    bpe.add_tokens([f"<{unused}>" for unused in range(bpe.get_vocab_size(), _SHAPES[kind]["vocab_size"])])
-    PreTrainedTokenizerFast(tokenizer_object=bpe, pad_token="<pad>", eos_token="</s>").save_pretrained(folder)
+    # Spare ids go in the vocabulary. As added tokens they would take seconds to load, which no real tokenizer does.
+    rules = json.loads(bpe.to_str())
+    rules["model"]["vocab"] |= {f"<{n}>": n for n in range(bpe.get_vocab_size(), _SHAPES[kind]["vocab_size"])}
+    filled = Tokenizer.from_str(json.dumps(rules))
+    PreTrainedTokenizerFast(tokenizer_object=filled, pad_token="<pad>", eos_token="</s>").save_pretrained(folder)
     torch.manual_seed(0)
     config = AutoConfig.for_model(kind, pad_token_id=0, eos_token_id=1, bos_token_id=None, **_SHAPES[kind])
     auto = AutoModelForSeq2SeqLM if kind == "t5" else AutoModelForCausalLM
