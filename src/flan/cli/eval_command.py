@@ -11,8 +11,8 @@ def main(argv: list[str]) -> None:
     if args.fold is not None and args.overwrite:
         parser.error("--overwrite would remove the other folds, so it cannot go with --fold")
 
-    from flan.evaluation.ranks import rank
     from flan.pipeline.matrix import score_fold, score_model
+    from flan.ranks import rank
     from flan.report.build import build_report
     from flan.report.terminal import print_matrix
 

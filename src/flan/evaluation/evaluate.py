@@ -18,11 +18,11 @@ from flan.evaluation.journal import Journal
 from flan.evaluation.judging import judged, pick
 from flan.evaluation.modes import Protocol, Question
 from flan.evaluation.plan import Candidate, Plan, count_choices, make_plans
-from flan.evaluation.ranks import rank
 from flan.evaluation.records import NOTES, Record, model_folder, write_file
 from flan.evaluation.statistics import choose
 from flan.evaluation.subject import Query, Subject
 from flan.provenance import Exposure
+from flan.ranks import rank
 from flan.storage import digest, write_json
 
 

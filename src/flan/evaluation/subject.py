@@ -11,9 +11,9 @@ from flan.data.encoding import Encoder, encoder_for
 from flan.engine.requests import Likelihood, Pair, Request, Tokens
 from flan.errors import FlanError
 from flan.evaluation.journal import Journal
-from flan.evaluation.ranks import gather, rank, world_size
 from flan.models import fingerprint, locate
 from flan.provenance import Provenance
+from flan.ranks import gather, join, rank, world_size
 from flan.storage import digest
 
 # Prompts per engine call, after which answers are saved: enough to fill batches, few enough that a kill loses little.
@@ -31,6 +31,7 @@ class Query(NamedTuple):
 
 class Subject:
     def __init__(self, recipe: Recipe, model: str) -> None:
+        join()
         self._recipe, self._model = recipe, model
         self._revision = recipe.revision if model == recipe.model else None
         self.encoder: Encoder | None = None

@@ -11,9 +11,9 @@ from flan.errors import FlanError
 from flan.evaluation.evaluate import evaluate
 from flan.evaluation.lineup import fold_tasks, lineup, tasks_to_score
 from flan.evaluation.plan import check
-from flan.evaluation.ranks import on_first
 from flan.models import fingerprint
 from flan.pipeline.folder import CONFIG, claim
+from flan.ranks import join, on_first
 
 
 def score_model(recipe: Recipe, name: str | None = None, with_base: bool = True, overwrite: bool = False) -> Path:
@@ -22,6 +22,7 @@ def score_model(recipe: Recipe, name: str | None = None, with_base: bool = True,
     tasks = tasks_to_score(recipe, catalog)
     check(recipe, catalog, tasks)
     models = lineup(recipe, name, with_base)
+    join()
     output_dir = on_first(lambda: _claim(recipe, models, overwrite))
     for called, each in models.items():
         evaluate(each, catalog, tasks, model=each.model, name=called, fold="", output_dir=output_dir)
@@ -37,6 +38,7 @@ def score_fold(recipe: Recipe, fold: str, name: str | None = None, with_base: bo
     check(recipe, catalog, tasks)
     models = {name: recipe} if name else lineup(recipe, with_base=with_base)
     shared = load_recipe(run_dir / CONFIG).model if (run_dir / CONFIG).is_file() else recipe.model
+    join()
     on_first(lambda: claim(recipe.model_copy(update={"model": shared}), run_dir))
     for called, each in models.items():
         evaluate(each, catalog, tasks, model=each.model, name=called, fold=fold, output_dir=run_dir)

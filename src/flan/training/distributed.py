@@ -1,18 +1,16 @@
-"""The little that stages need from torch.distributed. Each function also works on a single process."""
+"""What training needs from torch.distributed, beyond `flan.ranks`. Each function also works on a single process."""
 
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from accelerate import PartialState
 
 from flan.errors import FlanError
-
-T = TypeVar("T")
+from flan.ranks import barrier, rank
 
 
 def launched_with(backend: str) -> bool:
@@ -33,35 +31,10 @@ def cpu_arguments(deepspeed: bool) -> dict[str, Any]:
     return {"use_cpu": True, "accelerator_config": {"use_configured_state": True}}
 
 
-def is_main() -> bool:
-    return dist.get_rank() == 0 if dist.is_initialized() else int(os.environ.get("RANK", 0)) == 0
-
-
 def say(message: str) -> None:
     """Progress, from one rank."""
-    if is_main():
+    if rank() == 0:
         print(message, file=sys.stderr, flush=True)
-
-
-def barrier() -> None:
-    if dist.is_initialized():
-        dist.barrier()
-
-
-def on_main(action: Callable[[], T]) -> T:
-    """Run on the first rank only; every rank gets its result, or its FlanError."""
-    if not dist.is_initialized():
-        return action()
-    outcome: list[Any] = [None]
-    if is_main():
-        try:
-            outcome[0] = action()
-        except FlanError as error:
-            outcome[0] = error
-    dist.broadcast_object_list(outcome)
-    if isinstance(outcome[0], FlanError):
-        raise outcome[0]
-    return outcome[0]
 
 
 def summed(values: torch.Tensor) -> torch.Tensor:
@@ -79,15 +52,15 @@ def on_any_rank(flags: list[bool], device: torch.device) -> list[bool]:
 
 
 def leave() -> None:
-    """At the end of a command; a process group that is still open can abort the interpreter's exit."""
+    """At the end of a command, since NCCL wants its group closed before the exit."""
     if dist.is_initialized():
-        dist.barrier()
+        barrier()
         dist.destroy_process_group()
 
 
 def sign_off(output: Path, next_step: str) -> None:
     """A command's last words: what it wrote, and what to do with it."""
-    if is_main():
+    if rank() == 0:
         print(output)
     say(f"Next: {next_step}")
     leave()

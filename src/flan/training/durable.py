@@ -16,9 +16,10 @@ from transformers import PrinterCallback, ProgressCallback, Trainer
 from flan.engine.allocator import limit_growth
 from flan.errors import FlanError
 from flan.provenance import Provenance
+from flan.ranks import barrier, on_first
 from flan.storage import read_json, write_json
 from flan.training.adapters import check_saved_adapter, save_offline
-from flan.training.distributed import barrier, on_any_rank, on_main, say
+from flan.training.distributed import on_any_rank, say
 from flan.training.logs import LogFile, Progress
 from flan.training.stage import UNFINISHED, checkpoints, discard, flush, locked
 
@@ -49,7 +50,7 @@ class Durable(Trainer):
         self._save_due = time.monotonic() + SAVE_SECONDS
         with self._alone_in_folder(), self._catching_sigterm():
             try:
-                self.train(resume_from_checkpoint=on_main(self._resume_point))
+                self.train(resume_from_checkpoint=on_first(self._resume_point))
             finally:
                 progress.close()
 
@@ -58,7 +59,7 @@ class Durable(Trainer):
         with self._writing():
             self.save_model()
         barrier()
-        on_main(lambda: self._seal(provenance))
+        on_first(lambda: self._seal(provenance))
 
     def _seal(self, provenance: Provenance) -> None:
         model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
@@ -121,6 +122,7 @@ class Durable(Trainer):
         # Under float16, an infinite gradient is how the loss scaler finds its scale; it skips that step.
         norm = 0.0 if grad_norm is None or self.args.fp16 else float(grad_norm)
         if on_any_rank([not torch.isfinite(loss_since_log + norm).item()], self.args.device)[0]:
+            barrier()
             kept = checkpoints(self.folder)
             raise FlanError(
                 f"The loss or its gradient is not finite at step {self.state.global_step}. "
@@ -134,18 +136,18 @@ class Durable(Trainer):
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         """The Trainer writes in place, so point it at a hidden folder and rename that when every rank is done."""
         started, name = time.monotonic(), f"checkpoint-{self.state.global_step}"
-        if on_main((self.folder / name).exists):
+        if on_first((self.folder / name).exists):
             return
         with self._writing():
             self._staging = True
             super()._save_checkpoint(model, trial)
             self._staging = False
             barrier()
-            on_main(lambda: self._publish(name))
+            on_first(lambda: self._publish(name))
         if (best := self.folder / f"checkpoint-{self.state.best_global_step}").is_dir():
             self.state.best_model_checkpoint = str(best)
         if limit := self.args.save_total_limit:
-            on_main(lambda: discard(path for path in checkpoints(self.folder)[:-limit] if path != best))
+            on_first(lambda: discard(path for path in checkpoints(self.folder)[:-limit] if path != best))
         self._save_due = time.monotonic() + max(SAVE_SECONDS, SAVE_RATIO * (time.monotonic() - started))
 
     def _publish(self, name: str) -> None:
@@ -174,7 +176,7 @@ class Durable(Trainer):
     @contextmanager
     def _alone_in_folder(self) -> Iterator[None]:
         with ExitStack() as held:
-            on_main(lambda: held.enter_context(locked(self.folder)))
+            on_first(lambda: held.enter_context(locked(self.folder)))
             yield
 
     @contextmanager

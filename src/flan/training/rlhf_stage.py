@@ -16,8 +16,8 @@ from flan.data.encoding import Encoder, encoder_for
 from flan.errors import FlanError
 from flan.models import fingerprint, load_config
 from flan.provenance import Provenance
+from flan.ranks import barrier, on_first, rank
 from flan.training.arguments import build_arguments, check_train, compute_dtype
-from flan.training.distributed import barrier, is_main, on_main
 from flan.training.durable import Durable
 from flan.training.preferences_split import Split
 from flan.training.stage import after_stage, binding, claim_stage
@@ -96,7 +96,7 @@ class Stage:
             "train": self.recipe.train.model_dump(mode="json", include=_LORA),
             "rlhf": self.config.model_dump(mode="json", include=keys),
         }
-        return on_main(lambda: claim_stage(output_dir, settings | more))
+        return on_first(lambda: claim_stage(output_dir, settings | more))
 
     def provenance(
         self, name: str, split: Split, details: dict[str, Any], judge: Provenance | None = None
@@ -129,7 +129,7 @@ def batch_sizes(name: str, prompts: int, ranks: int, most: int, rows: int = 1) -
 
 def show(result: str) -> None:
     """A result, from one rank."""
-    if is_main():
+    if rank() == 0:
         print(result, flush=True)
 
 
@@ -147,7 +147,7 @@ def unsharded() -> Iterator[None]:
 def on_all_ranks(work: Callable[[Sequence[T]], list[U]], items: Sequence[T]) -> list[U]:
     """Each rank takes a share of the items, and gets every result, in order."""
     state = PartialState()
-    start, stop = (len(items) * rank // state.num_processes for rank in (state.process_index, state.process_index + 1))
+    start, stop = (len(items) * n // state.num_processes for n in (state.process_index, state.process_index + 1))
     return gather_object(work(items[start:stop]))
 
 

@@ -17,8 +17,9 @@ from flan.engine.engine import Engine
 from flan.engine.loading import default_device
 from flan.engine.requests import Reply, Request, Turn
 from flan.errors import FlanError
+from flan.ranks import on_first
 from flan.storage import digest, json_lines, write_text
-from flan.training.distributed import on_main, say
+from flan.training.distributed import say
 from flan.training.preferences import Prompt
 from flan.training.preferences_split import Prompts
 from flan.training.rlhf_stage import Stage, on_all_ranks, unsharded
@@ -46,7 +47,7 @@ def write_samples(recipe: Recipe, output: Path, *, fold: str = EVERYTHING, overw
     engine = open_engine(stage, stage.recipe.model, stage.recipe.revision)
     sampled = sample_replies(engine, stage, prompts, config.num_generations)
     rows = [row for prompt, replies in zip(prompts, sampled, strict=True) for row in _rows(prompt, replies)]
-    on_main(lambda: _write(output, rows))
+    on_first(lambda: _write(output, rows))
     return len(prompts)
 
 

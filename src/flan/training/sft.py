@@ -18,10 +18,11 @@ from flan.engine.lora import speed_up
 from flan.errors import FlanError
 from flan.models import fingerprint, load_config
 from flan.provenance import Provenance
+from flan.ranks import on_first
 from flan.training.adapters import check_new_tokens, load_tunable
 from flan.training.arguments import build_arguments, check_train, compute_dtype
 from flan.training.corpus import Corpus
-from flan.training.distributed import on_main, say
+from flan.training.distributed import say
 from flan.training.ewc import ewc_penalty, read_earlier, refuse_sharding
 from flan.training.overview import overview
 from flan.training.ready import read_corpus
@@ -62,12 +63,12 @@ def train_sft(
     refuse_sharding(recipe, args)
     if penalty and recipe.train.ewc_lambda:
         raise FlanError("train.ewc_lambda: EWC is itself the penalty. Pass no other, or set ewc_lambda to 0.")
-    settings = on_main(lambda: _settings(recipe, given, encoder, own_mixture=data is None))
-    if on_main(lambda: claim_stage(output_dir, settings)) and data is None:
+    settings = on_first(lambda: _settings(recipe, given, encoder, own_mixture=data is None))
+    if on_first(lambda: claim_stage(output_dir, settings)) and data is None:
         return say(f"{output_dir} is already finished.")
-    plan = plan_sft(recipe, encoder, data or on_main(lambda: _own_mixture(recipe, fold, encoder, output_dir)))
+    plan = plan_sft(recipe, encoder, data or on_first(lambda: _own_mixture(recipe, fold, encoder, output_dir)))
     content = "; ".join(corpus.fingerprint() for corpus in (plan.corpus, *plan.earlier.values()))
-    if on_main(lambda: claim_stage(output_dir, settings | {"data": content})):
+    if on_first(lambda: claim_stage(output_dir, settings | {"data": content})):
         return say(f"{output_dir} is already finished.")
     say(str(plan))
     _fit_intervals(args, given, plan)

@@ -1,0 +1,77 @@
+"""The processes of an `accelerate launch`. Each function also works on a single process, where it loads no torch."""
+
+import atexit
+import os
+import sys
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from flan.errors import FlanError
+
+T = TypeVar("T")
+
+_last_barrier: Any = None
+
+
+def rank() -> int:
+    if dist := _joined():
+        return dist.get_rank()
+    return int(os.environ.get("RANK", 0)) if world_size() > 1 else 0
+
+
+def world_size() -> int:
+    return dist.get_world_size() if (dist := _joined()) else int(os.environ.get("WORLD_SIZE", 1))
+
+
+def join() -> None:
+    """For ranks that each hold a whole model and exchange only results. In training, accelerate joins them."""
+    if world_size() > 1 and not _joined():
+        import torch.distributed as dist
+
+        # Under an FSDP launch config, transformers would otherwise load weights on the first rank alone.
+        os.environ["FSDP_CPU_RAM_EFFICIENT_LOADING"] = "false"
+        dist.init_process_group("gloo", timeout=timedelta(days=1))  # a resumed rank may wait long for a fresh one
+        atexit.register(dist.destroy_process_group)
+
+
+def barrier() -> None:
+    """Waits for every rank. Afterwards it is safe to exit.
+
+    A Gloo thread takes the GIL to free an exchange's tensors, and aborts the process if Python is exiting by then.
+    A barrier refers to all the exchanges that those threads still hold, so none is freed while it is kept.
+    """
+    global _last_barrier
+    if dist := _joined():
+        _last_barrier = dist.barrier(async_op=True)
+        _last_barrier.wait()
+
+
+def gather(share: T) -> list[T]:
+    """Every rank's `share`, in rank order. Waits for all of them."""
+    if not (dist := _joined()):
+        return [share]
+    shares: list[Any] = [None] * world_size()
+    dist.all_gather_object(shares, share)
+    barrier()
+    return shares
+
+
+def on_first(work: Callable[[], T]) -> T:
+    """Runs `work` on the first rank alone, and gives every rank its result or its FlanError."""
+    if not _joined():
+        return work()
+    outcome: Any = None
+    try:
+        outcome = work() if rank() == 0 else None
+    except FlanError as error:
+        outcome = error
+    if isinstance(outcome := gather(outcome)[0], FlanError):
+        raise outcome
+    return outcome
+
+
+def _joined() -> Any:
+    """torch.distributed, once it has a process group."""
+    dist = sys.modules.get("torch.distributed")
+    return dist if dist and dist.is_available() and dist.is_initialized() else None
