@@ -56,6 +56,13 @@ def test_the_answer_comes_first(visit, tmp_path, tuned, answer):
     expect(page.locator(".lead b").first).to_have_text(answer)
 
 
+def test_the_page_rounds_as_the_terminal_does(visit, tmp_path):
+    page = visit(report(tmp_path, cell("base", right(5, 10))))
+    values = [n / 40 for n in range(-4000, 4001) if abs(n) > 2]  # every tie that 200 or 400 rows can give
+    shown = page.evaluate("(values) => values.map((value) => [fixed(value), signed(value)])", values)
+    assert shown == [[f"{value:.1f}", f"{value:+.1f}".replace("-", "\N{MINUS SIGN}")] for value in values]
+
+
 def test_a_held_in_gain_is_not_given_as_the_answer(visit, tmp_path):
     page = visit(report(tmp_path, cell("base", right(5, 100)) + cell("sft", right(90, 100), exposure="held-in")))
     expect(page.locator(".lead").first).to_contain_text("cannot say")

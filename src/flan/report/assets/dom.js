@@ -33,8 +33,10 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 const own = (object, key) => (Object.hasOwn(object, key) ? object[key] : undefined);
 const matching = (rows, like, ...keys) => rows.filter((row) => keys.every((key) => row[key] === like[key]));
 
-const fixed = (value) => (value === null || value === undefined ? "" : value.toFixed(1));
-const signed = (value) => (Math.abs(value) < 0.05 ? "" : value > 0 ? "+" : "−") + Math.abs(value).toFixed(1);
+// Python, which prints the terminal's and the exports' figures, rounds an exact tie to the even digit; toFixed rounds it up.
+const tenths = (value) => (Math.abs(value) % 1 === 0.25 ? Math.trunc(10 * value) / 10 : value).toFixed(1);
+const fixed = (value) => (value === null || value === undefined ? "" : tenths(value));
+const signed = (value) => (Math.abs(value) < 0.05 ? "" : value > 0 ? "+" : "−") + tenths(Math.abs(value));
 const range = (estimate, format = fixed) => `${format(estimate.low)} to ${format(estimate.high)}`;
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const listed = (names) => new Intl.ListFormat("en-GB").format(names);
