@@ -52,9 +52,11 @@ def evaluate(
 ) -> dict[str, Any]:
     """`flan eval`. Returns what results.json holds."""
     from flan.pipeline.matrix import score_model
+    from flan.ranks import on_first
     from flan.report.build import build_report
 
-    return build_report(score_model(_load(recipe, settings), with_base=with_base, overwrite=overwrite))
+    output_dir = score_model(_load(recipe, settings), with_base=with_base, overwrite=overwrite)
+    return on_first(lambda: build_report(output_dir))  # only the first rank knows when its Records are written
 
 
 def _load(recipe: Source, settings: dict[str, Any]) -> Recipe:

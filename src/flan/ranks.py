@@ -24,6 +24,11 @@ def world_size() -> int:
     return dist.get_world_size() if (dist := _joined()) else int(os.environ.get("WORLD_SIZE", 1))
 
 
+def require_one_process(command: str, advice: str) -> None:
+    if (count := world_size()) > 1:
+        raise FlanError(f"`{command}` was started as {count} processes (WORLD_SIZE), but runs as one. {advice}")
+
+
 def join() -> None:
     """For ranks that each hold a whole model and exchange only results. In training, accelerate joins them."""
     if world_size() > 1 and not _joined():

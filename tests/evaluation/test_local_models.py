@@ -1,16 +1,13 @@
 """The runner on real weights, against plain transformers."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import tiny
 import torch
+from launching import launch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -18,9 +15,9 @@ from flan.engine.engine import Engine
 from flan.errors import FlanError
 from flan.evaluation.records import read_notes, read_records
 from flan.provenance import Provenance
+from flan.storage import BUILTIN
 
 MODES = ["zero-shot", "few-shot", "zero-shot-cot", "few-shot-cot", "self-consistency"]
-ROOT = Path(__file__).resolve().parents[2]
 
 
 def logprob(model, context, continuation):
@@ -169,17 +166,19 @@ def test_two_ranks_give_the_result_of_one(cli, tiny_model, project):
     flags = f"--model {tiny_model} --tasks parity,double --dtype float32 --modes {','.join(MODES)} --shots 2"
     flags += " --reasoning_tokens 4 --max_new_tokens 2 --samples 2 --dev_limit 1 --best_only --output_dir"
     assert cli("eval", *flags.split(), "one")[0] == 0
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", ROOT / "train/accelerate/fsdp.yaml"]
-    launch += ["--num_processes", "2", "--main_process_port", str(port), ROOT / "eval/matrix.py"]
-    local = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo"}
-    done = subprocess.run([*launch, *flags.split(), "two"], env=local, capture_output=True, timeout=900)
-    assert done.returncode == 0, done.stderr.decode()
-    assert done.stdout.count(b"report.html") == 1
+    done = launch("fsdp", BUILTIN / "eval/matrix.py", *flags.split(), "two")
+    assert done.stdout.count("report.html") == 1
     assert_same(list(read_records(project / "two")), list(read_records(project / "one")))
     one, two = ([path.read_text().count("\n") for path in (project / run).rglob("*.log")] for run in ("one", "two"))
     assert sum(one) == sum(two) and len(two) > len(one)
+
+
+@pytest.mark.slow
+def test_in_python_every_rank_gets_the_whole_result_though_the_first_writes_slowly(tiny_model, project):
+    launch("ddp", Path(__file__).with_name("ranks.py"), tiny_model)
+    stored, *returned = (json.loads(Path(name).read_text()) for name in ("run/results.json", "0.json", "1.json"))
+    assert {cell["task"] for cell in stored["cells"]} == {"parity", "blank"}
+    assert returned == [stored, stored]
 
 
 @pytest.mark.slow

@@ -2,36 +2,13 @@
 
 import json
 import math
-import os
-import socket
-import subprocess
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from launching import launch
 
 from flan.provenance import Provenance
-from flan.storage import BUILTIN
-
-
-def launch(config, runs):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [
-        sys.executable,
-        "-m",
-        "accelerate.commands.launch",
-        "--config_file",
-        BUILTIN / f"train/accelerate/{config}.yaml",
-    ]
-    command += ["--num_processes", "2", "--main_process_port", str(port), Path(__file__).with_name("ranks.py")]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    local = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo", "PATH": path}
-    command.append(json.dumps([list(map(str, run)) for run in runs]))
-    done = subprocess.run(command, env=os.environ | local, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, done.stderr[-8000:]
-    return done.stdout
 
 
 @pytest.mark.slow
@@ -58,7 +35,8 @@ def test_every_stage_runs_on_two_ranks(config, cli, policy, preferences, questio
     }
     sample = ["sample", "--model", policy, "--prompts", preferences, "--limit", 3, "--dtype", "float32", "--output"]
     stages = [[*flags, "--output_dir", tmp_path / name] for name, flags in runs.items()]
-    printed = launch(config, [[*sample, tmp_path / "two.jsonl"], *stages])
+    plan = json.dumps([list(map(str, run)) for run in [[*sample, tmp_path / "two.jsonl"], *stages]])
+    printed = launch(config, Path(__file__).with_name("ranks.py"), plan).stdout
     assert cli(*sample, tmp_path / "one.jsonl")[0] == 0
     assert (tmp_path / "two.jsonl").read_text() == (tmp_path / "one.jsonl").read_text()
     assert printed.count("On 9 unseen prompts") == 3  # each prompt once, and from one rank

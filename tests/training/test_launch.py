@@ -1,10 +1,6 @@
 """Two CPU ranks, started by `accelerate launch` with the shipped configs, against one process."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,6 +9,7 @@ import pytest
 import torch
 import tuning
 from accelerate.commands.config.config_args import load_config_from_file
+from launching import CONFIGS, launch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 from tuning import assert_same_run, logged, weights
@@ -20,10 +17,8 @@ from tuning import assert_same_run, logged, weights
 from flan.cli.main import main
 from flan.config.loading import load_recipe
 from flan.errors import FlanError
-from flan.storage import BUILTIN
 from flan.training.arguments import _align_deepspeed, build_arguments
 
-CONFIGS = BUILTIN / "train/accelerate"
 # With one Example a pack, steps of 3 and 5 Examples and the 9 validation rows all leave a rank with filler.
 # A large epsilon keeps Adam from blowing rounding errors up, and the clipping norm is low enough to bite.
 FLAGS = "--dtype float32 --lora_r 4 --learning_rate 1e-2 --adam_epsilon 1e-4 --max_grad_norm 0.3 --max_steps 6 "
@@ -45,20 +40,6 @@ def one_process(flags, tmp_path_factory):
     for variant in ("lora", "full"):
         main(["train", *flags(folder, variant), "--tokens_per_pack", "1000"])
     return folder
-
-
-def launch(config, runs):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", CONFIGS / f"{config}.yaml"]
-    command += ["--num_processes", "2", "--main_process_port", str(port), Path(__file__).with_name("ranks.py")]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # DeepSpeed looks there for ninja
-    local = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", "GLOO_SOCKET_IFNAME": "lo", "PATH": path}
-    done = subprocess.run(
-        [*command, json.dumps(runs)], env=os.environ | local, capture_output=True, text=True, timeout=900
-    )
-    assert done.returncode == 0, done.stderr[-8000:]
-    return done
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
@@ -83,7 +64,8 @@ def test_two_ranks_equal_one_process(config, flags, one_process, tiny_model, tmp
     if config != "ddp" and not find_spec("deepspeed"):
         pytest.skip("needs the deepspeed extra")
     runs = [("lora", 2), ("full", None), ("bf16", None), ("lora", None)]  # the last resumes the first
-    done = launch(config, [{"flags": flags(tmp_path, variant), "stop_at": step} for variant, step in runs])
+    plan = [{"flags": flags(tmp_path, variant), "stop_at": step} for variant, step in runs]
+    done = launch(config, Path(__file__).with_name("ranks.py"), json.dumps(plan))
     assert done.stderr.count("Resuming from") == 1
     for variant in ("lora", "full"):
         assert_same_run(tmp_path / variant, one_process / variant)

@@ -4,6 +4,7 @@ import argparse
 import importlib
 
 from flan.cli.flags import Parser
+from flan.ranks import require_one_process
 
 STUDIES = {
     "ablate": "sweep one recipe setting, with the rest fixed",
@@ -24,4 +25,5 @@ def main(argv: list[str]) -> None:
     )
     parser.add_argument("name", choices=STUDIES, metavar="NAME", help=argparse.SUPPRESS)
     name = parser.parse_args(argv[:1] or ["--help"]).name
+    require_one_process("flan study", "Start it without a launcher.")
     importlib.import_module(f"flan.cli.study_{name}").main(argv[1:])

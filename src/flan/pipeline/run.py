@@ -19,6 +19,7 @@ from flan.models import fingerprint
 from flan.pipeline.fold import Fold
 from flan.pipeline.folder import CONFIG, claim
 from flan.pipeline.processes import find_launch, job_environments, run_jobs
+from flan.ranks import require_one_process
 from flan.report.build import build_report
 
 
@@ -33,6 +34,7 @@ def run_recipe(
     reevaluate: bool = False,
 ) -> dict[str, Any]:
     """Returns what results.json holds. `folds` picks some of the recipe's; the report covers all that have been run."""
+    require_one_process("flan run", "Start it without a launcher, and add --launch ddp to run each stage under one.")
     catalog, config = catalog_for(recipe), find_launch(launch) if launch else None
     names = _chosen(recipe, folds, overwrite or reevaluate)
     check_recipe(recipe, catalog, names)
