@@ -1,7 +1,6 @@
 """Ranking and generation: our engine beside lm-eval's Hugging Face backend, from the same texts."""
 
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,8 @@ def ranking(setup: Setup, task: str, rows: int, shots: int, seq2seq: bool = Fals
 def generation(setup: Setup, rows: int, samples: int = 1) -> Comparison:
     """One sample is greedy. lm-eval makes several by repeating the request."""
     prompts = [example.prompt for example in _examples(setup, "gsm8k", setup.rows(rows), 8, "cot")] * samples
-    size, run = _best_generation_size(setup), _peer_samples if samples > 1 else _peer_replies
+    run = _peer_samples if samples > 1 else _peer_replies
+    size = _best_generation_size(setup, run, prompts)
     ours = apart(_our_replies, setup.model, prompts, samples > 1)
     peer = apart(_peer_run, setup, setup.model, run, size, prompts)
     if samples > 1:  # the random numbers differ, so only the amount written can agree
@@ -110,12 +110,10 @@ def _best_size(setup: Setup, model: str, run: Any, trials: list[tuple[int, list[
     return best
 
 
-@cache
-def _best_generation_size(setup: Setup) -> int:
+def _best_generation_size(setup: Setup, run: Any, prompts: list[str]) -> int:
     sizes = (4, 8, 16, 32, 64) if setup.device == "cpu" else (32, 64, 128, 256)
-    prompts = [example.prompt for example in _examples(setup, "gsm8k", sizes[-1], 8, "cot")]
-    trials = [(size, prompts[:size]) for size in sizes if size <= max(sizes[0], setup.rows(64))]
-    return int(apart(_best_size, setup, setup.model, _peer_replies, trials).output)
+    trials = [(size, prompts[:size]) for size in sizes if size <= max(sizes[0], len(prompts))]
+    return int(apart(_best_size, setup, setup.model, run, trials).output)
 
 
 def _requests(kind: str, arguments: list[tuple[Any, Any]]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import resource
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -67,6 +68,7 @@ def clock() -> float:
 
 
 def _measured(function: Callable[..., Timing], *arguments: Any) -> Timing:
+    sys.stdout = sys.stderr  # the peers print their logs, and stdout is for the table
     import torch
 
     from flan.engine.allocator import keep_freed_memory
