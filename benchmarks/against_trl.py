@@ -67,8 +67,10 @@ def _trl(setup: Setup, mixture: Path, step: int, tokens: int, autocast: bool) ->
     from transformers import AutoModelForCausalLM, AutoTokenizer, TrainerCallback
     from trl import SFTConfig, SFTTrainer
 
+    from flan.engine.allocator import limit_kernel_caches
     from flan.engine.loading import resolve_dtype
 
+    limit_kernel_caches()  # its packs differ in length too
     rows = [
         {"input_ids": prompt + target, "completion_mask": [0] * len(prompt) + [1] * len(target)}
         for row in load_dataset(str(mixture), split="train", cache_dir=str(setup.scratch / "cache"))

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 from transformers.utils import logging
 
 from flan.engine.activations import fuse_activations
-from flan.engine.allocator import keep_freed_memory
+from flan.engine.allocator import keep_freed_memory, limit_kernel_caches
 from flan.errors import FlanError
 from flan.models import load_config, locate, naming
 
@@ -23,6 +23,7 @@ def load_model(
     if getattr(config.get_text_config(), "attn_logit_softcapping", None):
         options.setdefault("attn_implementation", "eager")  # the fused kernels leave the cap out
     keep_freed_memory()
+    limit_kernel_caches()
     logging.disable_progress_bar()
     auto = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     with naming(base):
