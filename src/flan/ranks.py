@@ -34,8 +34,6 @@ def join() -> None:
     if world_size() > 1 and not _joined():
         import torch.distributed as dist
 
-        # Under an FSDP launch config, transformers would otherwise load weights on the first rank alone.
-        os.environ["FSDP_CPU_RAM_EFFICIENT_LOADING"] = "false"
         dist.init_process_group("gloo", timeout=timedelta(days=1))  # a resumed rank may wait long for a fresh one
         atexit.register(dist.destroy_process_group)
 
