@@ -9,7 +9,7 @@ import torch
 
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # from malloc.h
 _SETTLING, _GROWTH = 3, 1.3  # passes that show what the work needs, and how far past that the process may grow
-_KERNELS = 192  # about twice what a pass over long Examples uses; with too few, each layer would build its own
+_KERNELS = 192  # room for the shapes of one pass, or each layer would build its kernels anew
 _libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available() else None
 _needed: list[int] = []  # resident bytes at the first passes since pages were last released
 
