@@ -62,7 +62,7 @@ def errors_on_large_scores(kernel, device, trunk):
     from flan.engine.forest import build_forest
 
     query, key, value, exact = large_scores(device)
-    forest, cache = build_forest([range(70)]), Cache(trunk, 1, query.device)
+    forest, cache = build_forest([range(70)]), Cache(trunk, 1, 80, query.device)
     prompt = cache.prefill(forest, kernel(forest, query.device), 0)(query[:70], key[:70], value[:70], 1 / 8, 0.0)
     steps = [cache.step([at], 1)(query[at, None], key[at, None], value[at, None], 1 / 8, 0.0) for at in range(70, 80)]
     return error(prompt, exact[:70]), error(torch.cat(steps), exact[70:]), error(causal(query, key, value), exact)

@@ -5,11 +5,12 @@ import pytest
 import tiny
 import torch
 
-from flan.engine import generation
+from flan.engine import cache, generation
 from flan.engine import local as engine_module
 from flan.engine.local import Engine
 from flan.engine.open_replies import OpenReply, unspoken_ids
 from flan.engine.requests import Pair, Request, Turn
+from flan.engine.slots import PaddedSlots
 from flan.errors import FlanError
 
 TOKENIZER = tiny.tokenizer()
@@ -53,7 +54,10 @@ def count_tokens(engine):
         ("t5", {}, 0),
     ],
 )
-def test_greedy_text_equals_generate_at_batch_size_one(kind, settings, shared, monkeypatch):
+@pytest.mark.parametrize("gpu_slots", [False, True])
+def test_greedy_text_equals_generate_at_batch_size_one(kind, settings, shared, gpu_slots, monkeypatch):
+    if gpu_slots:
+        monkeypatch.setattr(cache, "RaggedSlots", lambda rows, _: PaddedSlots(rows, torch.device("cpu")))
     engine, rows = build(kind, **settings), prompts(shared)
     monkeypatch.setattr(engine, "_cache_tokens", lambda: 400)  # fewer slots than rows
     limits = [3 + 5 * index for index in range(len(rows))]

@@ -32,9 +32,10 @@ class Batch:
         prompts = [open_reply.tokens[: open_reply.start] for open_reply in open_replies]
         trunk = min(shared_length(min(prompts), max(prompts)), min(map(len, prompts)) - 1)
         trunk = trunk if trunk >= _SHORTEST_TRUNK else 0
-        fitting = cache_tokens // (max(open_reply.longest for open_reply in open_replies) - trunk)
+        longest = max(open_reply.longest for open_reply in open_replies)
+        fitting = cache_tokens // (longest - trunk)
         self._rows = max(1, min(len(open_replies), fitting, 128 if self._device.type == "cpu" else 1024))
-        self._cache = Cache(trunk, self._rows, self._device)
+        self._cache = Cache(trunk, self._rows, longest, self._device)
         self._active: list[OpenReply] = []
 
     def write(self) -> None:
@@ -92,7 +93,7 @@ class Batch:
         staying = [row for row, open_reply in enumerate(self._active) if not open_reply.done]
         holes = [row for row in range(len(staying)) if self._active[row].done]
         if holes:
-            self._cache.move(staying[-len(holes) :], holes)
+            self._cache.slots.move(staying[-len(holes) :], holes)
             for hole, row in zip(holes, staying[-len(holes) :], strict=True):
                 self._active[hole] = self._active[row]
         del self._active[len(staying) :]

@@ -8,7 +8,6 @@ from accelerate.utils import patch_environment
 from accelerate.utils.memory import clear_device_cache
 from transformers import GenerationConfig
 
-from flan.engine.cache import key_dtype
 from flan.engine.cpu.frozen_weights import freeze_products
 from flan.engine.devices import free_bytes, is_out_of_memory, is_spread
 from flan.engine.forward import Forward
@@ -17,6 +16,7 @@ from flan.engine.head import centre_head
 from flan.engine.loading import load_model, placement
 from flan.engine.open_replies import OpenReply, unspoken_ids
 from flan.engine.requests import Likelihood, Pair, Reply, Request
+from flan.engine.slots import key_dtype
 from flan.errors import FlanError
 from flan.messages import say
 from flan.models import in_memory, load_tokenizer
