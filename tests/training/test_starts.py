@@ -1,10 +1,17 @@
+import json
+import signal
+
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
+import tuning
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flan.data.encoding import encoder_for
 from flan.engine.forest import build_forest
+from flan.training.sft import plan_sft, train_sft
 from flan.training.sft.corpus import SCHEMA, Corpus
 from flan.training.sft.packs import split
 from flan.training.sft.starts import group_by_start
@@ -75,3 +82,38 @@ def test_groups_keep_conversations_whole_and_hold_one_start(talks):
     for group in set(groups):
         members = {owner for owner, each in zip(owners, groups, strict=True) if each == group}
         assert len(members) <= 4 and len({talks[owner][0] for owner in members}) == 1
+
+
+@pytest.fixture
+def defined(tmp_path):
+    """Eight definitions, each before eight short inputs."""
+    rng = np.random.default_rng(0)
+    starts = [" ".join(map(str, rng.integers(0, 9999, 12))) for _ in range(8)]
+    rows = [{"prompt": f"{starts[n % 8]} {n}", "completion": " yes"} for n in range(64)]
+    return tuning.write(tmp_path / "rows.jsonl", rows)
+
+
+def test_training_draws_a_definitions_examples_into_one_step(tiny_model, defined):
+    def starts_in_steps(**train):
+        recipe = tuning.recipe(tiny_model, tokens_per_step=1000, validation_rows=0, **train)
+        plan = plan_sft(recipe, encoder_for(recipe), defined)
+        steps = (plan.corpus.take(plan.steps.rows(step)) for step in range(plan.steps.per_epoch))
+        return sum(len({tuple(example.prompt[:20]) for example in step}) for step in steps)
+
+    assert starts_in_steps() == 8 < 20 < starts_in_steps(examples_per_start=1)
+
+
+@pytest.mark.parametrize(("stored_format", "begun_with"), [(2, 1), (3, 8)])
+def test_a_stopped_stage_ends_in_the_order_that_it_began_in(tiny_model, defined, tmp_path, stored_format, begun_with):
+    def train(folder, together, penalty=None):
+        settings = {"tokens_per_step": 1000, "max_steps": 3, "validation_rows": 0, "examples_per_start": together}
+        train_sft(tuning.recipe(tiny_model, **settings), tmp_path / folder, defined, penalty)
+
+    train("unbroken", begun_with)
+    with pytest.raises(SystemExit):
+        train("stopped", begun_with, lambda _: torch.tensor(signal.raise_signal(signal.SIGTERM) or 0.0))
+    stage = json.loads((tmp_path / "stopped/stage.json").read_text()) | {"format": stored_format}
+    stage["recipe"]["train"]["examples_per_start"] = 8
+    (tmp_path / "stopped/stage.json").write_text(json.dumps(stage))
+    train("stopped", 8)
+    assert tuning.logged(tmp_path / "stopped") == tuning.logged(tmp_path / "unbroken")

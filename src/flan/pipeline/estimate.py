@@ -25,8 +25,8 @@ from flan.pipeline import workload
 from flan.training.adapters import add_lora
 from flan.training.sft.memory import Needs, choose_pack
 
-# Tokens times weights past which a run takes ten minutes or so, and a probe's few seconds are well spent.
-_LONG = {"cpu": 1e14, "cuda": 5e16}
+# Tokens times weights past which a run takes several minutes, and a probe's few seconds are well spent.
+_LONG = {"cpu": 2e13, "cuda": 5e16}
 _PROBED = {"cpu": 512, "cuda": 8192}  # tokens in a timed pass
 _STEPS = 8  # of decoding
 _SCORING_BYTES = 6e8  # activations, logits and a cache

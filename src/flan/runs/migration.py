@@ -71,7 +71,7 @@ def checkpoint_files(checkpoint: Path, sharing: str) -> Checksums:
 def bases(model: Path, provenance: Mapping[str, Any]) -> dict[str, dict[str, str]]:
     """Only the stage knew the weights that it started from; a checkpoint lies inside its stage."""
     for stage in (model / layout.STAGE, model.parent / layout.STAGE):
-        if stage.is_file() and "model" in (stored := read_json(stage, 2)):
+        if stage.is_file() and "model" in (stored := read_json(stage, 3)):
             weights = {"weights": stored["model"].partition("+")[0]}
             if (model / layout.ADAPTER).is_file():
                 return {read_json(model / layout.ADAPTER)["base_model_name_or_path"]: weights}

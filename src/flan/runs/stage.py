@@ -1,5 +1,6 @@
 """A training stage's folder: what it was started from, and its checkpoints."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -16,6 +17,8 @@ from flan.runs.disk import files_in, locked, publish, scratch, writing
 from flan.runs.layout import CHECKPOINT, PROVENANCE, STAGE, UNFINISHED, run_of, weight_files
 from flan.storage import read_json, write_json
 
+_STAGE_FORMAT = 3
+
 
 def has_work(folder: Path) -> bool:
     """Until a stage has something to lose, its settings may change."""
@@ -25,6 +28,11 @@ def has_work(folder: Path) -> bool:
 def resume_stage(recipe: Recipe, folder: Path, work: Work) -> Recipe:
     """The recipe, with the defaults that the stage started under."""
     return _stored(folder, recipe).resume(recipe, [work], folder) if has_work(folder) else recipe
+
+
+def ignores_starts(folder: Path) -> bool:
+    """Format 2 stored `examples_per_start` but shuffled in full, so such a stage must end in that order."""
+    return has_work(folder) and json.loads((folder / STAGE).read_bytes()).get("format") == 2
 
 
 def check_stage(folder: Path, recipe: Recipe, work: Work) -> None:
@@ -60,7 +68,7 @@ def claim_stage(folder: Path, recipe: Recipe, work: Work, inputs: Inputs, reread
 
 
 def _stored(folder: Path, recipe: Recipe) -> Claim:
-    stored = read_json(folder / STAGE, FORMAT)
+    stored = read_json(folder / STAGE, _STAGE_FORMAT)
     return Claim(**stored) if "recipe" in stored else migration.stage(stored, recipe)
 
 
@@ -71,7 +79,7 @@ def _store(folder: Path, claim: Claim) -> None:
     if folder.is_file() or (others and not (folder / STAGE).is_file()):
         raise FlanError(f"{folder}: exists, and is not a training stage's folder. Choose another --output_dir.")
     with locked(folder), writing(folder):
-        write_json(folder / STAGE, asdict(claim), FORMAT)
+        write_json(folder / STAGE, asdict(claim), _STAGE_FORMAT)
 
 
 def checkpoints(folder: Path) -> list[Path]:

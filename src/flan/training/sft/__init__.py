@@ -27,13 +27,14 @@ from flan.ranks import on_first
 from flan.runs.claims import Input
 from flan.runs.layout import MIXTURE
 from flan.runs.mixture import read_summary
-from flan.runs.stage import check_stage, claim_stage, has_work, resume_stage
+from flan.runs.stage import check_stage, claim_stage, has_work, ignores_starts, resume_stage
 from flan.training.adapters import check_new_tokens, load_tunable
 from flan.training.arguments import build_arguments, check_train, compute_dtype
 from flan.training.sft.corpus import Corpus
 from flan.training.sft.ewc import ewc_penalty, read_earlier, refuse_sharding
 from flan.training.sft.overview import overview
 from flan.training.sft.reading import Data, read_corpus
+from flan.training.sft.starts import group_by_start
 from flan.training.sft.steps import Steps
 from flan.training.sft.trainer import PackTrainer, Penalty, Watcher
 from flan.training.stage import after_stage, stage_inputs
@@ -84,7 +85,7 @@ def train_sft(
         raise FlanError("train.ewc_lambda: EWC is itself the penalty. Pass no other, or set ewc_lambda to 0.")
     on_first(lambda: check_stage(output_dir, recipe, "sft"))
     data = data or on_first(lambda: _own_mixture(recipe, fold, encoder, output_dir))
-    plan = plan_sft(recipe, encoder, data)
+    plan = plan_sft(recipe, encoder, data, full_shuffle=on_first(lambda: ignores_starts(output_dir)))
     content = "; ".join(corpus.fingerprint() for corpus in (plan.corpus, *plan.earlier.values()))
     inputs = stage_inputs(recipe, encoder, Input(content, ", ".join(map(str, [data, *plan.earlier]))))
     reread = any(corpus.relaid for corpus in (plan.corpus, *plan.earlier.values()))
@@ -111,7 +112,7 @@ def dry_run(recipe: Recipe, data: Path | str | Data | None = None) -> str:
         return str(plan_sft(recipe, encoder, data or _own_mixture(recipe, fold, encoder, Path(scratch))))
 
 
-def plan_sft(recipe: Recipe, encoder: Encoder, data: Path | str | Data) -> TrainingPlan:
+def plan_sft(recipe: Recipe, encoder: Encoder, data: Path | str | Data, full_shuffle: bool = False) -> TrainingPlan:
     train = recipe.train
     corpus, notes = read_corpus(data, encoder, distractors=train.ranking_weight > 0, hub_mirror=recipe.hub_mirror)
     _check_vocabulary(recipe, encoder.tokenizer, corpus.vocabulary - set(encoder.new_ids))
@@ -126,7 +127,9 @@ def plan_sft(recipe: Recipe, encoder: Encoder, data: Path | str | Data) -> Train
     max_steps = check_train(recipe).get("max_steps", -1)
     epochs = max_steps * train.tokens_per_step / corpus.lengths.sum() if max_steps > 0 else train.num_train_epochs
     rows, validation = corpus.split(train.validation_rows, recipe.seed, epochs)
-    steps = Steps(rows, corpus.lengths, corpus.groups, train.tokens_per_step, recipe.seed)
+    together = 1 if full_shuffle else train.examples_per_start
+    groups = group_by_start(corpus, rows, together, train.tokens_per_step, recipe.seed)
+    steps = Steps(rows, corpus.lengths, groups, train.tokens_per_step, recipe.seed)
     count = steps.count(train.num_train_epochs, max_steps)
     return TrainingPlan(encoder, corpus, validation, steps, count, tasks, clusters, notes, earlier, summary)
 
