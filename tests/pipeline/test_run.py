@@ -130,6 +130,7 @@ def test_jobs_share_out_the_visible_gpus(monkeypatch):
         ("", "", ["--shots", "x"], ["flags", "shots"]),
         ("", "", ["--hold_out", "toy_topik"], ['Did you mean "toy_topic"']),
         ("", "", ["--lr_scheduler_type", "cosin"], ["cosine"]),
+        ("", "", ["--lora_target_modules", "q_proj,v_prj"], ['no layer "v_prj"']),
         ("", "", ["--model", "./nowhere"], ["./nowhere"]),
         ("", "", ["--launch", "zero33"], ['Did you mean "zero3"']),
         ("", "", ["--batch_size", "16"], ["RLHF stage", "--tokens_per_step"]),

@@ -139,9 +139,11 @@ def _mix(fold: Fold, reevaluate: bool) -> None:
 
 
 def _check_training(recipe: Recipe) -> None:
+    from flan.training.adapters import check_lora
     from flan.training.arguments import check_train
 
     check_train(recipe)
+    check_lora(recipe)
     if recipe.rlhf:
         from flan.training.rlhf.tune import check_rlhf
 
