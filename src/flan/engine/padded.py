@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -44,9 +45,20 @@ def causal_logits(model: Any, wrapped: Any, pairs: Sequence[Pair], device: torch
     batch = pad(list(rows), device)
     width = batch["input_ids"].shape[1]
     tail = {"logits_to_keep": width - min(len(pair.context) - 1 for pair in pairs)} if keeps_logits(model) else {}
-    logits = wrapped(**batch, **tail, use_cache=False).logits
-    skipped = width - logits.shape[1]
-    return _pick(logits, pairs, [(rows[pair.inputs], len(pair.context) - 1 - skipped) for pair in pairs])
+    starts = [(rows[pair.inputs], len(pair.context) - 1 - width) for pair in pairs]
+    picked = []
+
+    def pick_first(_: Any, args: Any) -> Any:
+        """The head is a model's largest product, and most of a padded batch needs no logits."""
+        if len(args) != 1 or args[0].dim() != 3 or len(args[0]) != len(rows):
+            return None
+        picked.append(True)
+        return _pick(args[0], pairs, starts)[None]
+
+    head = model.get_output_embeddings()
+    with head.register_forward_pre_hook(pick_first) if head is not None else nullcontext():
+        logits = wrapped(**batch, **tail, use_cache=False).logits
+    return logits[0] if picked else _pick(logits, pairs, starts)
 
 
 def seq2seq_logits(model: Any, wrapped: Any, pairs: Sequence[Pair], device: torch.device) -> Tensor:
@@ -63,9 +75,10 @@ def numbered(values: Sequence[Any]) -> dict[Any, int]:
 
 
 def _pick(logits: Tensor, pairs: Sequence[Pair], starts: Sequence[tuple[int, int]]) -> Tensor:
+    """`starts` are a row and a place in it, which counts from its end if negative."""
     width = logits.shape[1]
     wanted = [
-        row * width + first + offset
+        row * width + first % width + offset
         for pair, (row, first) in zip(pairs, starts, strict=True)
         for offset in range(len(pair.continuation))
     ]
