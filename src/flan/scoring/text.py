@@ -107,6 +107,8 @@ def words(text: str) -> list[str]:
 
 
 def _bare_tokens(text: str) -> list[str]:
+    if text.isascii() and text.replace(" ", "").isalnum():  # as most short answers are
+        return text.split()
     text = _GROUPED.sub(lambda number: number[0].replace(",", ""), _DASH.sub("-", text))
     bare = _PUNCTUATION.sub(lambda mark: (mark["meaningful"] or "").replace("$", ""), text)
     return [_shortest(token) for token in _TOKEN.findall(bare.replace(" %", "%"))]
