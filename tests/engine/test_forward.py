@@ -7,7 +7,7 @@ from peft import LoraConfig, get_peft_model
 from plain import alone, some_pairs, with_gradients
 from transformers import BartConfig, BartForConditionalGeneration
 
-from flan.engine import attention
+from flan.engine import attention, lora
 from flan.engine.activations import fuse_activations
 from flan.engine.cpu import frozen_weights as products
 from flan.engine.forest import build_forest, split_by_prefix
@@ -108,6 +108,39 @@ def test_fused_lora_equals_pefts(kind, monkeypatch):
     assert list(model.state_dict()) == names
     with model.disable_adapter():
         torch.testing.assert_close(forward(pairs), Forward(sharp(kind))(pairs))
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.5])
+def test_fused_dropout_equals_pefts_under_the_same_masks(rate, monkeypatch):
+    config = LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False, lora_dropout=rate)
+    model, pairs = get_peft_model(sharp("llama"), config).train(), some_pairs()
+    forward = Forward(model)
+    with monkeypatch.context() as patched:
+        patched.setattr(torch.nn.Dropout, "forward", lambda _, x: x * lora._kept(x, rate) / (1 - rate))
+        torch.manual_seed(0)
+        expected = with_gradients(model, forward(pairs))
+    speed_up(model)
+    monkeypatch.delattr(torch.nn.Dropout, "forward")
+    torch.manual_seed(0)
+    torch.testing.assert_close(with_gradients(model, forward(pairs)), expected, atol=2e-4, rtol=1e-3)
+    model.eval()
+    assert torch.equal(forward(pairs), forward(pairs))
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.5, 0.9])
+def test_dropout_drops_each_of_a_draws_four_elements_at_its_rate(rate):
+    torch.manual_seed(0)
+    kept = lora._kept(torch.empty(50_000, 4), rate)
+    assert kept.mean(0).tolist() == pytest.approx([1 - rate] * 4, abs=0.01)
+    assert kept.prod(1).mean().item() == pytest.approx((1 - rate) ** 4, abs=0.01)
+
+
+def test_the_padded_path_gives_the_head_only_the_tokens_that_are_scored():
+    model, pairs = sharp("llama"), some_pairs()
+    forward, seen = Forward(model), []
+    forward.layout = None
+    model.lm_head.register_forward_hook(lambda *call: seen.append(call[-1].shape[:-1].numel()))
+    assert len(forward(pairs)) == seen[0] == sum(len(pair.continuation) for pair in pairs)
 
 
 def test_greedy_says_whether_every_token_was_the_first_choice():

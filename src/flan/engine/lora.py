@@ -24,7 +24,10 @@ class _FusedLinear(Linear):
         name, base = self.active_adapters[0], self.base_layer
         down, up = self.lora_A[name].weight, self.lora_B[name].weight
         frozen = base.weight, base.bias, isinstance(base, Conv1D)
-        flat = _Product.apply(x.reshape(-1, x.shape[-1]), down, up, self.scaling[name], *frozen)
+        rate = getattr(self.lora_dropout[name], "p", 0) * self.training
+        rows = x.reshape(-1, x.shape[-1])
+        keep = _kept(rows, rate) if rate else None
+        flat = _Product.apply(rows, down, up, self.scaling[name] / (1 - rate), keep, frozen)
         return flat.view(*x.shape[:-1], -1)
 
     def _is_plain(self, x: Tensor) -> bool:
@@ -32,8 +35,10 @@ class _FusedLinear(Linear):
         active, base = self.active_adapters, self.base_layer
         if self.disable_adapters or self.merged or self.lora_variant or len(active) != 1:
             return False
-        if active[0] not in self.lora_A or (self.training and type(self.lora_dropout[active[0]]) is not nn.Identity):
+        if active[0] not in self.lora_A:
             return False
+        if self.training and not x.is_cpu and type(self.lora_dropout[active[0]]) is not nn.Identity:
+            return False  # a GPU's dropout is one kernel already
         down, up = self.lora_A[active[0]], self.lora_B[active[0]]
         return (
             type(down) is type(up) is nn.Linear
@@ -48,27 +53,36 @@ class _FusedLinear(Linear):
         )
 
 
+def _kept(x: Tensor, rate: float) -> Tensor:
+    """Dropout's mask. A CPU draws random numbers one at a time, so each draw of 64 bits decides four elements."""
+    draws = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+    return draws[: x.numel()].ge_(int(rate * 2**16) - 2**15).view(x.shape).to(x.dtype)
+
+
 class _Product(torch.autograd.Function):
-    """x W' + b + scale (x A') B', where GPT-2's layers store W `transposed`."""
+    """x W' + b + scale ((x * keep) A') B', where GPT-2's layers store W `transposed`."""
 
     @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, down: Tensor, up: Tensor, scale: float, weight: Tensor, bias: Any, transposed: bool
-    ) -> Any:
+    def forward(ctx: Any, x: Tensor, down: Tensor, up: Tensor, scale: float, keep: Any, frozen: Any) -> Any:
+        weight, bias, transposed = frozen
         down, up = down.to(x.dtype), (up * scale).to(x.dtype)
-        low = x @ down.T
-        ctx.save_for_backward(x, weight, down, up, low)
+        kept = x if keep is None else x * keep
+        low = kept @ down.T
+        ctx.save_for_backward(kept, keep, weight, down, up, low)
         ctx.scale, ctx.transposed = scale, transposed
         return _sum_of_products(x, weight, bias, transposed, low, up.T, training=ctx.needs_input_grad[1])
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
-        x, weight, down, up, low = ctx.saved_tensors
+        kept, keep, weight, down, up, low = ctx.saved_tensors
         grad, grad_x = grads[0], None
         grad_low = grad @ up
-        if ctx.needs_input_grad[0]:
+        if ctx.needs_input_grad[0] and keep is None:
             grad_x = _sum_of_products(grad, weight, None, not ctx.transposed, grad_low, down, training=True)
-        return grad_x, grad_low.T @ x, (low.T @ grad).T * ctx.scale, None, None, None, None
+        elif ctx.needs_input_grad[0]:
+            grad_x = frozen_product(grad, weight, None, not ctx.transposed, training=True)
+            grad_x.addcmul_(grad_low @ down, keep)
+        return grad_x, grad_low.T @ kept, (low.T @ grad).T * ctx.scale, None, None, None
 
 
 def _sum_of_products(
