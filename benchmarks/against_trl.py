@@ -33,7 +33,7 @@ def training(setup: Setup, rows: int, shared_starts: bool = False) -> Comparison
     ours = apart(_ours, recipe, _data(setup, recipe, folder, shared_starts), folder / "ours")
     loss, examples = ours.output
     # A CPU does best with few tokens a pass, since TRL's attention there is dense over the pass.
-    variants = [(_ROW, False), (2 * _ROW, False), (4 * _ROW, False)] if cpu else [(step, True)]
+    variants = [(tokens, False) for tokens in setup.trl_passes] if cpu else [(step, True)]
     peers = {variant: apart(_trl, setup, examples, step, *variant) for variant in variants}
     (tokens, autocast), peer = max(peers.items(), key=lambda entry: entry[1].tokens / entry[1].seconds)
     settings = f"packing, {tokens} tokens a pass, autocast {'on' if autocast else 'off'}{', Liger' * _liger(setup)}"

@@ -53,6 +53,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1 if small else 20, help="multiplies every row count")
     parser.add_argument("--hub_mirror", type=Path, default=os.environ.get("FLAN_HUB_MIRROR"))
     parser.add_argument("--keep_models", type=Path, help="a folder for the random models, to reuse them")
+    parser.add_argument("--trl_passes", type=int, nargs="+", default=[512, 1024, 2048], help="sizes that TRL tries")
     args = parser.parse_args()
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     hardware = f"{torch.get_num_threads()} CPU threads" if small else torch.cuda.get_device_name()
@@ -69,7 +70,9 @@ def main() -> None:
             for kind, name in (("llama", args.model), ("t5", args.seq2seq))
         )
         made_up = args.model == "random"
-        setup = Setup(model, seq2seq, args.hub_mirror, device, args.scale, Path(scratch), made_up, args.vllm)
+        setup = Setup(
+            model, seq2seq, args.hub_mirror, device, args.scale, Path(scratch), made_up, args.vllm, args.trl_passes
+        )
         for name in args.only or [name for name in CASES if args.vllm or not name.startswith("vllm")]:
             on_cpu, on_gpu, compare = CASES[name]
             comparison = compare(setup)

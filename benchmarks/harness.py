@@ -21,6 +21,7 @@ class Setup:
     scratch: Path
     made_up: bool  # texts of random words stand in for the Tasks' rows
     vllm: Path | None  # the Python of an environment that has it
+    trl_passes: list[int]  # tokens a pass, of which TRL takes its best on a CPU
 
     def rows(self, count: int) -> int:
         return max(2, round(count * self.scale))
