@@ -16,7 +16,7 @@ CPU = torch.device("cpu")
 
 @pytest.fixture
 def short_spans(monkeypatch):
-    monkeypatch.setattr(blocks, "_MOST_KEYS", 100)
+    monkeypatch.setattr(blocks, "MOST_KEYS", 100)
     monkeypatch.setattr(blocks, "_SPAN", 24)
     monkeypatch.setattr(blocks, "_CPU_BATCH", 128)
 
@@ -25,7 +25,7 @@ def short_spans(monkeypatch):
 @pytest.mark.parametrize("most_keys", [2048, 16], ids=["blocks", "spans"])
 @pytest.mark.parametrize("autocast", [False, True])
 def test_large_attention_scores_are_as_exact_as_in_sdpa(monkeypatch, trunk, most_keys, autocast):
-    monkeypatch.setattr(blocks, "_MOST_KEYS", most_keys)
+    monkeypatch.setattr(blocks, "MOST_KEYS", most_keys)
     with torch.autocast("cpu", enabled=autocast):
         *ours, sdpa = errors_on_large_scores(blocks.Blocks, "cpu", trunk)
     assert max(ours) < 2 * sdpa < 0.01

@@ -14,7 +14,7 @@ from flan.engine.lora import speed_up
 from flan.engine.requests import Pair
 from flan.errors import FlanError
 from flan.training.sft import train_sft, trainer
-from flan.training.sft.memory import Needs
+from flan.training.sft.memory import Needs, kept_keys
 
 SETTINGS = {"tokens_per_step": 300, "adam_epsilon": 1e-4, "validation_rows": 2}
 
@@ -54,7 +54,8 @@ def recomputes(model):
     return model.model.layers[0].gradient_checkpointing
 
 
-def test_the_estimate_is_a_little_above_what_a_pass_keeps():
+@pytest.mark.parametrize("length", [200, 2000])
+def test_the_estimate_is_a_little_above_what_a_pass_keeps(length):
     model = tiny.model(hidden_size=128, head_dim=32, intermediate_size=512, num_hidden_layers=8)
     model = get_peft_model(model, LoraConfig(r=4, target_modules="all-linear"))
     speed_up(model)
@@ -65,9 +66,10 @@ def test_the_estimate_is_a_little_above_what_a_pass_keeps():
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-        Forward(model)([Pair([row] * 181, [7] * 20) for row in range(5)])
+        Forward(model)([Pair([row] * (length - 19), [7] * 20) for row in range(2000 // length)])
     measured = sum(size for address, size in kept.items() if address not in weights)
-    assert measured < 1000 * Needs.of(model.get_base_model(), torch.float32, 0.1).per_token < 1.7 * measured
+    needs = Needs.of(model.get_base_model(), torch.float32, 20 / length, kept_keys(length, torch.device("cpu")))
+    assert measured < 2000 * needs.per_token < 1.7 * measured
 
 
 def test_little_free_memory_turns_checkpointing_on_beforehand_unless_the_recipe_says_not(

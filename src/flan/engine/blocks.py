@@ -15,7 +15,7 @@ from flan.engine.devices import to_device
 from flan.engine.forest import Forest
 
 _SPAN = 512  # queries in one call of a fused kernel
-_MOST_KEYS = 2048  # for a block that is batched with others, and whose mask is kept
+MOST_KEYS = 2048  # for a block that is batched with others, and whose mask is kept
 _CPU_BATCH = 2**14  # keys in one batch of plain products, whose scores are all held at once
 
 
@@ -33,7 +33,7 @@ class Blocks:
         first = start
         while first < len(forest):
             keys = self._keys(first, first + size)
-            if len(keys) > _MOST_KEYS:
+            if len(keys) > MOST_KEYS:
                 self._spans.append((first, min(first + _SPAN, len(forest))))
                 first += _SPAN
                 continue

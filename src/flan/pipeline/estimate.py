@@ -23,13 +23,14 @@ from flan.engine.requests import Pair, Request, Turn
 from flan.models import load_config
 from flan.pipeline import workload
 from flan.training.adapters import add_lora
-from flan.training.sft.memory import Needs, choose_pack
+from flan.training.sft.memory import Needs, choose_pack, kept_keys
 
 # Tokens times weights past which a run takes several minutes, and a probe's few seconds are well spent.
 _LONG = {"cpu": 2e13, "cuda": 5e16}
 _PROBED = {"cpu": 512, "cuda": 8192}  # tokens in a timed pass
 _STEPS = 8  # of decoding
 _SCORING_BYTES = 6e8  # activations, logits and a cache
+_LOADING_SECONDS, _LOADING_RATE = 3, 3e8  # to check a model and warm up; bytes a second read and rearranged
 _RECOMPUTING = 1.5  # times as long
 
 
@@ -57,10 +58,11 @@ def estimate(recipe: Recipe, catalog: Catalog, folds: Sequence[str], mixture: Pa
     weights = weight_bytes(recipe.model, recipe.revision, recipe.dtype)
     scoring_memory = resident + weights + _copies(recipe, weights) + _SCORING_BYTES
     training *= _RECOMPUTING if recomputes else 1
+    loading = _LOADING_SECONDS + weights / _LOADING_RATE
     stages = [
         Cost("mix", tuned * tuning.mixing_seconds, resident, tuned * tuning.mixture_bytes),
-        Cost("sft", tuned * tuning.tokens * training, resident + memory, tuned * stored),
-        Cost("score", read * reading, scoring_memory, records),
+        Cost("sft", tuned * (loading + tuning.tokens * training), resident + memory, tuned * stored),
+        Cost("score", models * len(folds) * loading + read * reading, scoring_memory, records),
         Cost("write", written * writing, scoring_memory, 0, at_most=True),
     ]
     return [stage for stage in stages if stage.seconds]
@@ -92,9 +94,9 @@ def _tuning_needs(recipe: Recipe, tuning: workload.Tuning) -> tuple[float, float
         model = _tunable(outline(recipe.model, recipe.revision), recipe)
     tuned = 4 * sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
     frozen = weight_bytes(recipe.model, recipe.revision, recipe.dtype, train.qlora) if train.lora_r else 0
-    needs = Needs.of(model, dtype, corpus.target_lengths.sum() / corpus.lengths.sum())
-    device = default_device()
-    pack, recomputes = choose_pack(needs, free_bytes(device) - frozen - tuned, device, int(corpus.lengths.max()))
+    device, longest = default_device(), int(corpus.lengths.max())
+    needs = Needs.of(model, dtype, corpus.target_lengths.sum() / corpus.lengths.sum(), kept_keys(longest, device))
+    pack, recomputes = choose_pack(needs, free_bytes(device) - frozen - tuned, device, longest)
     pack = min(train.tokens_per_pack or pack, train.tokens_per_step)
     activations = pack * (needs.per_token_recomputing if recomputes else needs.per_token)
     copies = min(2 * _copies(recipe, frozen), TRAINING_BYTES)

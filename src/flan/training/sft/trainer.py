@@ -22,7 +22,7 @@ from flan.messages import say
 from flan.ranks import summed
 from flan.training.resumable import Resumable
 from flan.training.sft.corpus import Corpus
-from flan.training.sft.memory import Needs, choose_pack
+from flan.training.sft.memory import Needs, choose_pack, kept_keys
 from flan.training.sft.packs import Demonstration, Objective, Pack, split
 from flan.training.sft.steps import Steps
 
@@ -84,7 +84,8 @@ class PackTrainer(Resumable):
         free[args.process_index] = free_bytes(args.device)
         dtype = torch.bfloat16 if args.bf16 or args.fp16 else self.forward.core.dtype  # only its size matters
         target_share = corpus.target_lengths.sum() / corpus.lengths.sum()
-        needs = Needs.of(self.forward.core, dtype, target_share, shards=args.world_size if self._is_sharded else 1)
+        keys, shards = kept_keys(self._longest, args.device), args.world_size if self._is_sharded else 1
+        needs = Needs.of(self.forward.core, dtype, target_share, keys, shards)
         tokens, recompute = choose_pack(needs, int(summed(free).min()), args.device, self._longest)
         self.pack_tokens = self.config.tokens_per_pack or tokens
         if recompute and self._start_recomputing():
