@@ -42,7 +42,9 @@ def test_a_model_that_obeys_a_wrong_instruction_loses_points_and_only_there(cli,
         hits = [
             any(text in p and target == option for text, target in right) != ("opposite" in p) for p, option in texts
         ]
-        return [Likelihood(-1.0 if hit else -99.0, False) for hit in hits]
+        # The idle wording changes nothing that the model knows, but makes it favour one label.
+        leanings = [200.0 * sum(map(ord, option)) * ("weather" in p) for p, option in texts]
+        return [Likelihood((-1.0 if hit else -99.0) - lean, False) for hit, lean in zip(hits, leanings, strict=True)]
 
     monkeypatch.setattr(Engine, "score", score)
     flags = ["--tasks", "toy_reviews", "--limit", 24, "--max_templates", 2, "--output_dir", tmp_path / "out"]

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # A study scores many variants of a model or a prompt, so it starts from less than an evaluation does.
 PROMPTS_STUDY: dict[str, Any] = {"modes": ["zero-shot"], "limit": 200, "dev_limit": 0}
+PROMPTS_STUDY |= {"rules": ["calibrated", "sum"]}  # or a wording would matter by shifting the favoured label
 LAYERS_STUDY: dict[str, Any] = {"modes": ["zero-shot"], "limit": 200, "dev_limit": 48}
 LAYERS_STUDY |= {"best_only": True, "instructions": 0}
 
