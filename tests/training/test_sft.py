@@ -18,7 +18,7 @@ from flan.provenance import Provenance
 from flan.storage import BUILTIN
 from flan.training import adapters
 from flan.training.arguments import check_train
-from flan.training.sft import train_sft
+from flan.training.sft import dry_run, train_sft
 
 
 @pytest.fixture
@@ -255,3 +255,9 @@ def test_saving_an_adapter_asks_nothing_of_the_hub(tiny_model, data, tmp_path, m
 def test_paths_may_be_text(tiny_model, data, tmp_path):
     train_sft(recipe(tiny_model, max_steps=1), str(tmp_path / "out"), str(data))
     assert Provenance.load(tmp_path / "out").stages[-1] == "sft"
+
+
+def test_the_overview_lists_the_largest_tasks_and_counts_the_rest(tiny_model, tmp_path):
+    rows = [row | {"task": f"made_up_{number % 75}"} for number, row in enumerate(tuning.rows(80))]
+    told = dry_run(recipe(tiny_model), tuning.write(tmp_path / "rows.jsonl", rows))
+    assert told.count("made_up_") == 70 and "and 5 more Tasks, with 5 rows" in told

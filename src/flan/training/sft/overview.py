@@ -11,6 +11,7 @@ from flan.training.sft.steps import Steps
 
 # On a Task of four labels, 15 steps gained nothing and 60 gained 44 points.
 FEW_STEPS = 20
+_MOST_TASKS = 70  # that are listed; the largest
 _TOO_FEW = (
     "So few steps may teach the answers' format and little else. For more, raise num_train_epochs or the Mixture's "
     "size, or lower tokens_per_step."
@@ -44,10 +45,12 @@ def _shares(corpus: Corpus) -> list[str]:
     counted = counted.sort_by([("group_count_distinct", "descending"), ("task", "ascending")])
     tasks = [(t["group_count_distinct"], t["task"], t["cluster"], t["targets_sum"]) for t in counted.to_pylist()]
     rows, targets = sum(task[0] for task in tasks), corpus.target_lengths.sum()
+    tasks, others = tasks[:_MOST_TASKS], tasks[_MOST_TASKS:]
+    rest = [f"  and {len(others):,} more Tasks, with {sum(task[0] for task in others):,} rows"] if others else []
     task_width, cluster_width = (max(len(task[n]) for task in tasks) for n in (1, 2))
     return [
         f"  {task:{task_width}}  {cluster:{cluster_width}}  {size:>9,}  {size / rows:6.1%}"
         f"  {own / targets:6.1%} of the targets"
         for size, task, cluster, own in tasks
         if task
-    ]
+    ] + rest
