@@ -90,8 +90,8 @@ def test_a_setting_that_a_run_did_not_store_counts_as_its_default(cli):
 
 def test_it_is_upgraded_once_it_is_verified(cli):
     assert cli("run", "mine.yaml", "--output_dir", "run", "--fold", "tickets")[0] == 0
-    for name in ("sft/stage.json", "sft/flan.json", "mixture/made_from.json"):
-        assert json.loads(Path("run/folds/tickets", name).read_text())["format"] == 2
+    for name, version in {"sft/stage.json": 3, "sft/flan.json": 2, "mixture/made_from.json": 2}.items():
+        assert json.loads(Path("run/folds/tickets", name).read_text())["format"] == version
     assert Path("run/config.yaml").read_text().startswith("format: 2")
 
 

@@ -11,7 +11,13 @@ from flan.runs.layout import record_files
 SFT = Path("x/folds/all/sft")
 
 
-def test_the_old_run_stays_until_the_new_one_starts(run, contents):
+@pytest.fixture
+def failing_late(monkeypatch):
+    """A mistake in LoRA's layers then shows only once the new run is under way."""
+    monkeypatch.setattr("flan.training.adapters.check_lora", lambda _: None)
+
+
+def test_the_old_run_stays_until_the_new_one_starts(run, contents, failing_late):
     before = contents()
     code, _, err = run("--overwrite", "--lora_target_modules", "q_prj")
     assert (code, 'Did you mean "q_proj"' in err, contents()) == (2, True, before)
@@ -23,7 +29,7 @@ def test_old_scores_stay_until_new_ones_exist(run, contents, monkeypatch):
     assert (run("--reevaluate", "--limit", 2)[0], contents()) == (130, before)
 
 
-def test_a_killed_replacement_is_undone_by_the_next_command(run, contents, monkeypatch):
+def test_a_killed_replacement_is_undone_by_the_next_command(run, contents, monkeypatch, failing_late):
     before = contents()
     with monkeypatch.context() as killed:
         killed.setattr(replacing, "settle", lambda *_: None)

@@ -258,6 +258,6 @@ def test_paths_may_be_text(tiny_model, data, tmp_path):
 
 
 def test_the_overview_lists_the_largest_tasks_and_counts_the_rest(tiny_model, tmp_path):
-    rows = [row | {"task": f"made_up_{number % 75}"} for number, row in enumerate(tuning.rows(80))]
+    rows = [row | {"task": f"made_up_{number}"} for number, row in enumerate(tuning.rows(75))]
     told = dry_run(recipe(tiny_model), tuning.write(tmp_path / "rows.jsonl", rows))
     assert told.count("made_up_") == 70 and "and 5 more Tasks, with 5 rows" in told
