@@ -33,7 +33,7 @@ def prompts(start, own, tasks=30, rows=16, header=0):
     return [[3] * header + starts[n % tasks] + rng.integers(5, 500, own).tolist() for n in range(tasks * rows)]
 
 
-def grouped(corpus, size=8, tokens_per_step=4096):
+def grouped(corpus, size=8, tokens_per_step=8192):
     return group_by_start(corpus, np.arange(len(corpus)), size, tokens_per_step, seed=0)
 
 
@@ -50,8 +50,8 @@ def test_examples_with_one_definition_compute_it_once_for_each_group(header):
     assert computed_share(corpus, grouped(corpus)) < 0.3 < 0.6 < computed_share(corpus, corpus.groups)
 
 
-def test_a_step_holds_at_least_two_groups():
-    groups = grouped(corpus_of(prompts(start=170, own=28)), tokens_per_step=1600)
+def test_a_step_holds_at_least_four_groups():
+    groups = grouped(corpus_of(prompts(start=170, own=28)), tokens_per_step=3200)
     assert set(np.unique(groups, return_counts=True)[1]) == {4}
 
 
@@ -100,7 +100,7 @@ def test_training_draws_a_definitions_examples_into_one_step(tiny_model, defined
         steps = (plan.corpus.take(plan.steps.rows(step)) for step in range(plan.steps.per_epoch))
         return sum(len({tuple(example.prompt[:20]) for example in step}) for step in steps)
 
-    assert starts_in_steps() == 8 < 20 < starts_in_steps(examples_per_start=1)
+    assert starts_in_steps() <= 16 < 20 < starts_in_steps(examples_per_start=1)
 
 
 @pytest.mark.parametrize(("stored_format", "begun_with"), [(2, 1), (3, 8)])

@@ -8,13 +8,14 @@ from flan.training.sft.corpus import Corpus
 
 _LENGTHS = np.array([32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048])  # of the starts that are compared
 _FEWEST_ITEMS = 4  # with one start; fewer are one row reworded or drawn again, which should not share a step
+_FEWEST_GROUPS = 4  # in a step. With two, the validation loss is clearly worse than under a full shuffle
 _LEAST_SAVING = 0.2  # of all tokens, below which a full shuffle is kept
 
 
 def group_by_start(corpus: Corpus, rows: np.ndarray, size: int, tokens_per_step: int, seed: int) -> np.ndarray:
     """`corpus.groups`, with up to `size` of them joined where `rows` start alike, or as they are if that saves little.
 
-    A step has room for at least two groups. A conversation goes by its first turn.
+    A conversation goes by its first turn.
     """
     if size == 1:
         return corpus.groups
@@ -25,7 +26,8 @@ def group_by_start(corpus: Corpus, rows: np.ndarray, size: int, tokens_per_step:
     order = order[shared[order] > 0]
     _, begins, start, counts = np.unique(starts[order], return_index=True, return_inverse=True, return_counts=True)
     tokens = np.bincount(members, corpus.lengths[rows])
-    fitting = np.clip(tokens_per_step // 2 * counts // np.bincount(start, tokens[order]), 1, size).astype(int)
+    room = tokens_per_step // _FEWEST_GROUPS
+    fitting = np.clip(room * counts // np.bincount(start, tokens[order]), 1, size).astype(int)
     place = (np.arange(len(order)) - begins[start]) % fitting[start]  # in its new group
     if shared[order][place > 0].sum() < _LEAST_SAVING * tokens.sum():
         return corpus.groups
