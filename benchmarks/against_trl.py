@@ -63,9 +63,11 @@ def _ours(recipe: Any, data: Path, output_dir: Path) -> Timing:
     from flan.training.sft import plan_sft, train_sft
 
     compiling.WORTHWHILE = 0  # on a GPU, as in a job of a few minutes or more
+    plan = plan_sft(recipe, encoder_for(recipe), data)
+    if plan.count < 2:
+        raise ValueError("The first step is not timed, and there is no other. Raise --scale.")
     train_sft(recipe, output_dir, data)
     logs = [entry for entry in map(json.loads, (output_dir / "log.jsonl").open()) if "loss" in entry]
-    plan = plan_sft(recipe, encoder_for(recipe), data)
     steps = [plan.corpus.take(plan.steps.rows(step)) for step in range(plan.count)]
     targets = [sum(len(each.target) for each in step) for step in steps]
     weights = np.add.reduceat(targets, [0, *(entry["step"] for entry in logs[:-1])])
